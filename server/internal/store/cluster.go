@@ -1,0 +1,113 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	// Several batches in flight hide the round trips, and one stuck on a dead member.
+	clusterBatchesInFlight = 2
+)
+
+// Cluster is an existing etcd cluster.
+type Cluster struct {
+	Endpoints []string
+	TLS       *tls.Config
+	Username  string
+	Password  string
+	// Prefix starts every key. Default DefaultPrefix.
+	Prefix string
+	// Compact lets Onceward discard the history of the whole cluster, others' keys included.
+	Compact bool
+}
+
+func openCluster(ctx context.Context, cfg Config) (backend, error) {
+	cluster := cfg.Cluster
+	// The slash keeps the prefix "a" out of the keys of the prefix "ab".
+	prefix := strings.TrimSuffix(cmp.Or(cluster.Prefix, DefaultPrefix), "/") + "/"
+	client, err := connect(ctx, cluster, prefix)
+	if err != nil {
+		return backend{}, fmt.Errorf("cannot use etcd at %s: %w", strings.Join(cluster.Endpoints, ","), err)
+	}
+	kv := clientv3.RetryKVClient(client)
+	txn := func(ctx context.Context, request *etcdserverpb.TxnRequest) (*etcdserverpb.TxnResponse, error) {
+		response, err := kv.Txn(ctx, request, grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32))
+		if err != nil && errors.Is(rpctypes.Error(err), rpctypes.ErrNoSpace) {
+			return nil, ErrFull
+		}
+		return response, err
+	}
+	life, stop := context.WithCancel(context.Background())
+	reads := newReader(life, txn)
+	var readers sync.WaitGroup
+	for range clusterBatchesInFlight {
+		readers.Go(reads.queue.serve)
+	}
+	maintenance := etcdserverpb.NewMaintenanceClient(client.ActiveConnection())
+	return backend{
+		client: client,
+		prefix: prefix,
+		txn:    txn,
+		get:    reads.get,
+		measure: func(ctx context.Context) (Usage, error) {
+			member, err := maintenance.Status(ctx, &etcdserverpb.StatusRequest{})
+			quota := cmp.Or(cfg.QuotaBytes, member.GetDbSizeQuota(), DefaultQuota)
+			return Usage{UsedBytes: member.GetDbSizeInUse(), FileBytes: member.GetDbSize(), QuotaBytes: quota}, err
+		},
+		measureEvery: 500 * time.Millisecond,
+		writers:      clusterBatchesInFlight,
+		compact:      cluster.Compact,
+		close: func() error {
+			stop()
+			readers.Wait()
+			return client.Close()
+		},
+	}, nil
+}
+
+// connect returns a client that has read from the prefix once.
+func connect(ctx context.Context, cluster Cluster, prefix string) (*clientv3.Client, error) {
+	reconnect := backoff.DefaultConfig
+	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, time.Second
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints:            cluster.Endpoints,
+		TLS:                  cluster.TLS,
+		Username:             cluster.Username,
+		Password:             cluster.Password,
+		DialTimeout:          connectTimeout,
+		DialKeepAliveTime:    10 * time.Second,
+		DialKeepAliveTimeout: 3 * time.Second,
+		DialOptions:          []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: connectTimeout})},
+		Logger:               zap.NewNop(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(withoutValues{ctx}, connectTimeout)
+	defer cancel()
+	// The raw call keeps the reason a connection failed, which the client's own call drops.
+	_, err = etcdserverpb.NewKVClient(client.ActiveConnection()).
+		Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(prefix + catalogVersionKey)}, grpc.WaitForReady(true))
+	if err != nil {
+		_ = client.Close()
+		return nil, errors.New(status.Convert(err).Message())
+	}
+	return client, nil
+}

@@ -1,0 +1,123 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+const (
+	claimsStopPercent    = 80
+	responsesStopPercent = 95
+
+	compactCheckEvery  = time.Second
+	compactAtLeastOnce = 5 * time.Minute
+	compactMinGrowth   = 4 << 20
+	compactTimeout     = 10 * time.Minute
+)
+
+// Usage is the store's size. It is zero while a cluster will not say.
+type Usage struct {
+	UsedBytes  int64
+	FileBytes  int64
+	QuotaBytes int64
+}
+
+// TakesClaims turns false early, so that running claims have room to complete.
+func (u Usage) TakesClaims() bool { return u.below(claimsStopPercent) }
+
+// TakesResponses reports whether a completion may still store its response.
+func (u Usage) TakesResponses() bool { return u.below(responsesStopPercent) }
+
+func (u Usage) below(percent int64) bool {
+	return u.QuotaBytes <= 0 || u.UsedBytes < u.QuotaBytes/100*percent
+}
+
+type gauge struct{ latest atomic.Pointer[Usage] }
+
+// Usage returns the latest measurement, at no cost.
+func (s *Store) Usage() Usage {
+	if usage := s.gauge.latest.Load(); usage != nil {
+		return *usage
+	}
+	return Usage{}
+}
+
+func (s *Store) remeasure(ctx context.Context) {
+	ctx, cancel := try(ctx, tryTimeout)
+	defer cancel()
+	usage, err := s.measure(ctx)
+	if err != nil {
+		return
+	}
+	if took := s.Usage().TakesClaims(); took && !usage.TakesClaims() {
+		s.log.Warn("the store is full: refusing new claims", "usedBytes", usage.UsedBytes, "quotaBytes", usage.QuotaBytes)
+	} else if !took && usage.TakesClaims() {
+		s.log.Info("the store has room again", "usedBytes", usage.UsedBytes, "quotaBytes", usage.QuotaBytes)
+	}
+	s.gauge.latest.Store(&usage)
+}
+
+func translate(err error) error {
+	if errors.Is(err, rpctypes.ErrNoSpace) {
+		return ErrFull
+	}
+	return err
+}
+
+// compactor frees the space of replaced and collected records. A compaction reads the whole
+// store, so it waits until the store has grown by half, unless space is short.
+type compactor struct {
+	store     *Store
+	last      time.Time
+	took      time.Duration
+	revision  int64
+	usedAfter int64
+}
+
+func (c *compactor) due() bool {
+	usage, idle := c.store.Usage(), time.Since(c.last)
+	c.usedAfter = min(c.usedAfter, usage.UsedBytes)
+	return usage.UsedBytes > c.usedAfter*3/2+compactMinGrowth ||
+		idle > compactAtLeastOnce ||
+		!usage.below(claimsStopPercent*3/4) && idle > 2*c.took
+}
+
+func (c *compactor) step(ctx context.Context) {
+	if !c.due() {
+		return
+	}
+	began := time.Now()
+	compacting, cancel := try(ctx, compactTimeout)
+	defer cancel()
+	current, err := c.store.client.Get(compacting, c.store.prefix+catalogVersionKey)
+	if err != nil || current.Header.Revision == c.revision {
+		return
+	}
+	err = c.compactTo(compacting, current.Header.Revision)
+	if err != nil && !errors.Is(err, rpctypes.ErrCompacted) && ctx.Err() == nil {
+		c.store.log.Warn("compaction failed", "error", err)
+	}
+	c.store.remeasure(ctx)
+	c.last, c.took = time.Now(), time.Since(began)
+	c.revision, c.usedAfter = current.Header.Revision, c.store.Usage().UsedBytes
+}
+
+// compactTo returns when ctx ends, though the embedded member's call ignores it.
+func (c *compactor) compactTo(ctx context.Context, revision int64) error {
+	finished := make(chan error, 1)
+	go func() {
+		_, err := c.store.client.Compact(ctx, revision, clientv3.WithCompactPhysical())
+		finished <- err
+	}()
+	select {
+	case err := <-finished:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
