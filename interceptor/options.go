@@ -1,0 +1,96 @@
+package interceptor
+
+import (
+	"log/slog"
+	"slices"
+	"time"
+)
+
+// Defaults of the options.
+const (
+	DefaultMaxBodyBytes   = 16 << 20
+	DefaultHandlerTimeout = 5 * time.Minute
+	DefaultCheckTimeout   = 30 * time.Second
+)
+
+// Option configures a Guard, or one adapter made from it.
+type Option func(*settings)
+
+type settings struct {
+	logger             *slog.Logger
+	maxBodyBytes       int64
+	handlerTimeout     time.Duration
+	checkTimeout       time.Duration
+	onSettlementFailed func(api string)
+	secretHeaders      []string
+	markedOnly         bool
+}
+
+func defaultSettings() settings {
+	return settings{
+		logger:         slog.Default(),
+		maxBodyBytes:   DefaultMaxBodyBytes,
+		handlerTimeout: DefaultHandlerTimeout,
+		checkTimeout:   DefaultCheckTimeout,
+		secretHeaders:  credentialHeaders,
+	}
+}
+
+func (s settings) with(opts []Option) settings {
+	for _, opt := range opts {
+		opt(&s)
+	}
+	return s
+}
+
+// WithLogger sets where failures are logged. The default, which nil keeps, is slog.Default().
+func WithLogger(logger *slog.Logger) Option {
+	return func(s *settings) {
+		if logger != nil {
+			s.logger = logger
+		}
+	}
+}
+
+// WithMaxBodyBytes sets the largest request body that is read and checked. A larger one gets
+// REQUEST_TOO_LARGE. Zero or less keeps the default.
+func WithMaxBodyBytes(n int64) Option {
+	return func(s *settings) { setPositive(&s.maxBodyBytes, n) }
+}
+
+// WithHandlerTimeout bounds a claimed request, whose context ignores the caller's cancellation
+// and deadline. Past the bound the context ends, renewal stops and the outcome is unknown. Zero
+// or less keeps the default.
+func WithHandlerTimeout(d time.Duration) Option {
+	return func(s *settings) { setPositive(&s.handlerTimeout, d) }
+}
+
+// WithCheckTimeout bounds the wait for the service's decision, which includes a policy's wait
+// for a running original. Zero or less keeps the default.
+func WithCheckTimeout(d time.Duration) Option {
+	return func(s *settings) { setPositive(&s.checkTimeout, d) }
+}
+
+// WithSettlementFailureHook calls hook with the API's id, once for each claim whose settlement
+// failed at the first try. It must not block.
+func WithSettlementFailureHook(hook func(api string)) Option {
+	return func(s *settings) { s.onSettlementFailed = hook }
+}
+
+// WithSecretHeaders names more headers or metadata keys that are never sent to the service,
+// beside the well-known credential and cookie headers.
+func WithSecretHeaders(names ...string) Option {
+	return func(s *settings) { s.secretHeaders = slices.Concat(s.secretHeaders, names) }
+}
+
+// WithMarkedMethodsOnly makes a server interceptor pass every method that does not carry the
+// option (idempotency.v1.idempotent).
+func WithMarkedMethodsOnly() Option {
+	return func(s *settings) { s.markedOnly = true }
+}
+
+func setPositive[T ~int64](setting *T, value T) {
+	if value > 0 {
+		*setting = value
+	}
+}
