@@ -1,0 +1,172 @@
+package policy
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	pb "github.com/onceward/onceward/gen/idempotency/v1"
+	"github.com/onceward/onceward/server/internal/store"
+)
+
+// Apply implements PolicyService.
+func (svc *Service) Apply(ctx context.Context, req *pb.ApplyRequest) (*pb.ApplyResponse, error) {
+	declared, err := declare(req)
+	if err != nil {
+		return nil, err
+	}
+	// A plan that loses a race partway is made again, and then lacks what it already wrote.
+	changes := map[string]*pb.ResourceChange{}
+	_, err = svc.catalog.edit(ctx, func(s *state) ([]store.Document, error) {
+		writes, err := s.plan(declared)
+		if err != nil {
+			return nil, err
+		}
+		docs := make([]store.Document, len(writes))
+		for i, e := range writes {
+			if change := difference(s.get(e.name), e); change.Created || len(change.Fields) > 0 {
+				changes[e.name] = change
+			}
+			if docs[i], err = e.document(); err != nil {
+				return nil, err
+			}
+		}
+		if req.GetValidateOnly() {
+			return nil, nil
+		}
+		return docs, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	response := &pb.ApplyResponse{}
+	for _, d := range declared {
+		if change := changes[d.name]; change != nil {
+			response.Changes = append(response.Changes, change)
+		}
+	}
+	return response, nil
+}
+
+// declaration is one valid resource of an ApplyRequest.
+type declaration struct {
+	*entry
+	etag string
+	// defaultHeader is set for a policy that leaves its header name to the mode.
+	defaultHeader bool
+}
+
+type resource interface {
+	GetName() string
+	GetEtag() string
+}
+
+// declare makes every check that needs no store.
+func declare(req *pb.ApplyRequest) ([]declaration, error) {
+	declaredPolicies, policyErr := declareKind(policies, req.GetPolicies(), policyEntry)
+	declaredGroups, groupErr := declareKind(groups, req.GetApiGroups(), groupEntry)
+	declaredAPIs, apiErr := declareKind(apis, req.GetApis(), apiEntry)
+	for i := range declaredPolicies {
+		declaredPolicies[i].defaultHeader = strings.TrimSpace(req.Policies[i].GetHeaderName()) == ""
+	}
+	return slices.Concat(declaredPolicies, declaredGroups, declaredAPIs), cmp.Or(policyErr, groupErr, apiErr)
+}
+
+func declareKind[R resource](k kind, resources []R, build func(string, R) (*entry, error)) ([]declaration, error) {
+	declared := make([]declaration, 0, len(resources))
+	seen := make(map[string]bool, len(resources))
+	for _, r := range resources {
+		name := r.GetName()
+		if err := k.checkName("name", name); err != nil {
+			return nil, err
+		}
+		if seen[name] {
+			return nil, within(name, invalid("name", "is declared twice"))
+		}
+		seen[name] = true
+		e, err := build(name, r)
+		if err != nil {
+			return nil, within(name, err)
+		}
+		declared = append(declared, declaration{entry: e, etag: r.GetEtag()})
+	}
+	return declared, nil
+}
+
+// plan returns the entries to write, in an order that may be cut anywhere.
+func (s *state) plan(declared []declaration) ([]*entry, error) {
+	names := make(map[string]bool, len(declared))
+	for _, d := range declared {
+		names[d.name] = true
+	}
+	var writes []*entry
+	for _, d := range declared {
+		e, err := s.reconcile(d, names)
+		if err != nil {
+			return nil, within(d.name, err)
+		}
+		if !e.sameAs(s.get(e.name)) {
+			writes = append(writes, e)
+		}
+	}
+	slices.SortStableFunc(writes, func(a, b *entry) int { return s.writePhase(a) - s.writePhase(b) })
+	return writes, nil
+}
+
+// writePhase puts each resource after those it links to, and takes a policy off a group last.
+// So an API that is protected both before and after an apply is protected throughout.
+func (s *state) writePhase(e *entry) int {
+	switch k := kindOf(e.name); {
+	case k == policies:
+		return 0
+	case k == apis:
+		return 2
+	case e.policy == "" && s.get(e.name) != nil:
+		return 3
+	default:
+		return 1
+	}
+}
+
+// reconcile returns what a declaration makes of the stored resource.
+func (s *state) reconcile(d declaration, declared map[string]bool) (*entry, error) {
+	for _, link := range [...]struct{ field, target string }{{"policy", d.policy}, {"group", d.group}} {
+		if link.target != "" && !declared[link.target] {
+			if err := s.checkLink(link.field, link.target); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if s.get(d.name) == nil && d.etag == "" {
+		return d.entry, nil
+	}
+	stored, err := s.findUsable(d.name, d.etag)
+	if err != nil {
+		return nil, err
+	}
+	if d.compiled != nil {
+		return d.entry, checkHeaderStays(d, stored.compiled.Proto)
+	}
+	// A link that an operator made is not the file's to remove by saying nothing: the next
+	// restart would switch protection off.
+	e := *d.entry
+	if e.policy == "" && stored.manual&policyLink != 0 {
+		e.policy, e.manual = stored.policy, e.manual|policyLink
+	}
+	if e.group == "" && stored.manual&groupLink != 0 {
+		e.group, e.manual = stored.group, e.manual|groupLink
+	}
+	return &e, nil
+}
+
+// checkHeaderStays refuses to move an optional key to another header unasked. Clients would go
+// on sending the old one, and pass unchecked with no error to show it.
+func checkHeaderStays(d declaration, stored *pb.Policy) error {
+	p := d.compiled.Proto
+	if d.defaultHeader && p.GetKeyOptional() && readsHeader(p) && readsHeader(stored) && !strings.EqualFold(p.HeaderName, stored.HeaderName) {
+		return invalid("headerName", "must be stated: it would change from %s to the default %s, and with keyOptional clients that send %[1]s would pass unchecked",
+			stored.HeaderName, p.HeaderName)
+	}
+	return nil
+}

@@ -1,0 +1,53 @@
+package policy
+
+import (
+	"fmt"
+	"strings"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/protoadapt"
+)
+
+// fieldError is bad input. It travels as InvalidArgument, with the field in BadRequest.
+type fieldError struct {
+	// resource is set when the request declares several.
+	resource string
+	field    string
+	problem  string
+}
+
+func invalid(field, format string, args ...any) error {
+	return &fieldError{field: field, problem: strings.ToValidUTF8(fmt.Sprintf(format, args...), "?")}
+}
+
+// within names the resource that a fieldError is about.
+func within(resource string, err error) error {
+	if bad, ok := err.(*fieldError); ok { //nolint:errorlint // This package never wraps one.
+		return &fieldError{resource: resource, field: bad.field, problem: bad.problem}
+	}
+	return err
+}
+
+func (e *fieldError) Error() string {
+	if e.resource == "" {
+		return e.field + ": " + e.problem
+	}
+	return e.resource + ": " + e.field + ": " + e.problem
+}
+
+func (e *fieldError) GRPCStatus() *status.Status {
+	details := []protoadapt.MessageV1{&errdetails.BadRequest{
+		FieldViolations: []*errdetails.BadRequest_FieldViolation{{Field: e.field, Description: e.problem}},
+	}}
+	if e.resource != "" {
+		details = append(details, &errdetails.ResourceInfo{ResourceName: e.resource})
+	}
+	plain := status.New(codes.InvalidArgument, e.Error())
+	detailed, err := plain.WithDetails(details...)
+	if err != nil {
+		return plain
+	}
+	return detailed
+}

@@ -1,0 +1,162 @@
+package policy
+
+import (
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	pb "github.com/onceward/onceward/gen/idempotency/v1"
+	"github.com/onceward/onceward/server/internal/identity"
+)
+
+const (
+	maxDisplayName      = 200
+	maxTags             = 32
+	maxTag              = 100
+	maxIdentifierFields = 32
+	maxWait             = time.Minute
+)
+
+func replays(p *pb.Policy) bool { return p.GetMode() == pb.Mode_MODE_REPLAY }
+
+func readsFields(p *pb.Policy) bool {
+	return p.GetIdentifierSource() == pb.IdentifierSource_IDENTIFIER_SOURCE_PAYLOAD_FIELDS
+}
+
+func readsWholePayload(p *pb.Policy) bool {
+	return p.GetIdentifierSource() == pb.IdentifierSource_IDENTIFIER_SOURCE_FULL_PAYLOAD
+}
+
+func readsHeader(p *pb.Policy) bool { return !readsFields(p) && !readsWholePayload(p) }
+
+var policyFields = new(pb.Policy).ProtoReflect().Descriptor().Fields()
+
+// conditionalSettings are the settings that only some modes or sources use.
+var conditionalSettings = []struct {
+	field   string
+	applies func(*pb.Policy) bool
+	needs   string
+}{
+	{"headerName", readsHeader, "the identifier source is request-header"},
+	{"identifierFields", readsFields, "the identifier source is payload-fields"},
+	{"mismatchStatus", replays, "the mode is replay"},
+	{"hold", replays, "the mode is replay"},
+	{"onAbandoned", replays, "the mode is replay"},
+	{"wait", replays, "the mode is replay"},
+}
+
+// validate checks a policy whose defaults are filled in, except for its window and releaseOn.
+func validate(p *pb.Policy) error {
+	for _, check := range []func(*pb.Policy) error{checkLabels, checkSettingsApply, checkSource, checkReplay} {
+		if err := check(p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkKnown refuses fields and enum values from a newer API, which would go unheeded.
+func checkKnown(field string, resource proto.Message) error {
+	message := resource.ProtoReflect()
+	if len(message.GetUnknown()) > 0 {
+		return invalid(field, "holds a field that this version of Onceward does not know")
+	}
+	var err error
+	message.Range(func(f protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		if f.Enum() != nil && f.Enum().Values().ByNumber(value.Enum()) == nil {
+			err = invalid(f.JSONName(), "%d is not a value that this version of Onceward knows", value.Enum())
+		}
+		return err == nil
+	})
+	return err
+}
+
+func checkLabels(p *pb.Policy) error {
+	if p.DisplayName == "" {
+		return invalid("displayName", "is required")
+	}
+	if err := checkText("displayName", p.DisplayName, maxDisplayName); err != nil {
+		return err
+	}
+	if len(p.Tags) > maxTags {
+		return invalid("tags", "a policy has at most %d tags", maxTags)
+	}
+	for _, tag := range p.Tags {
+		if err := checkText("tags", tag, maxTag); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkText(field, text string, limit int) error {
+	switch {
+	case text == "" || utf8.RuneCountInString(text) > limit:
+		return invalid(field, "%.40q is not from 1 to %d characters long", text, limit)
+	case !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl):
+		return invalid(field, "%.40q is not one line of text", text)
+	}
+	return nil
+}
+
+func checkSettingsApply(p *pb.Policy) error {
+	if err := checkKnown("policy", p); err != nil {
+		return err
+	}
+	for _, setting := range conditionalSettings {
+		if !setting.applies(p) && p.ProtoReflect().Has(policyFields.ByJSONName(setting.field)) {
+			return invalid(setting.field, "is used only when %s", setting.needs)
+		}
+	}
+	if readsWholePayload(p) && p.KeyFormat != pb.KeyFormat_KEY_FORMAT_ANY {
+		return invalid("keyFormat", "is not used when the identifier source is full-payload")
+	}
+	return nil
+}
+
+var headerNamePattern = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]{1,128}$")
+
+func checkSource(p *pb.Policy) error {
+	switch {
+	case readsHeader(p) && !headerNamePattern.MatchString(p.HeaderName):
+		return invalid("headerName", "%.40q is not an HTTP header name of at most 128 characters", p.HeaderName)
+	case slices.Contains([]string{"authorization", "proxy-authorization", "cookie"}, strings.ToLower(p.HeaderName)):
+		return invalid("headerName", "%s carries credentials, and cannot be an idempotency key", p.HeaderName)
+	case readsFields(p) && len(p.IdentifierFields) == 0:
+		return invalid("identifierFields", "is required when the identifier source is payload-fields")
+	case len(p.IdentifierFields) > maxIdentifierFields:
+		return invalid("identifierFields", "a policy has at most %d identifier fields", maxIdentifierFields)
+	}
+	for _, path := range p.IdentifierFields {
+		if err := identity.CheckFieldPath(path); err != nil {
+			return invalid("identifierFields", "%v", err)
+		}
+	}
+	return nil
+}
+
+func checkReplay(p *pb.Policy) error {
+	switch {
+	case !replays(p):
+		return nil
+	case p.MismatchStatus != http.StatusBadRequest && p.MismatchStatus != http.StatusUnprocessableEntity:
+		return invalid("mismatchStatus", "must be 400 or 422")
+	case !between(p.Hold, time.Second, maxWindow):
+		return invalid("hold", "must be at least 1 second, and at most 366 days")
+	case !between(p.Wait, 0, maxWait):
+		return invalid("wait", "must be from 0 to 60 seconds")
+	}
+	return nil
+}
+
+func between(d *durationpb.Duration, low, high time.Duration) bool {
+	return d.IsValid() && d.AsDuration() >= low && d.AsDuration() <= high
+}
