@@ -13,7 +13,7 @@ const (
 	DefaultCheckTimeout   = 30 * time.Second
 )
 
-// Option configures a Guard, or one adapter made from it.
+// Option configures a Guard, one adapter made from it, or GatewayOptions.
 type Option func(*settings)
 
 type settings struct {
@@ -24,6 +24,7 @@ type settings struct {
 	onSettlementFailed func(api string)
 	secretHeaders      []string
 	markedOnly         bool
+	gatewaySecret      []byte
 }
 
 func defaultSettings() settings {
@@ -33,6 +34,7 @@ func defaultSettings() settings {
 		handlerTimeout: DefaultHandlerTimeout,
 		checkTimeout:   DefaultCheckTimeout,
 		secretHeaders:  credentialHeaders,
+		gatewaySecret:  processSecret,
 	}
 }
 
@@ -87,6 +89,16 @@ func WithSecretHeaders(names ...string) Option {
 // option (idempotency.v1.idempotent).
 func WithMarkedMethodsOnly() Option {
 	return func(s *settings) { s.markedOnly = true }
+}
+
+// WithGatewaySecret lets an interceptor believe a gateway in another process when it says that
+// a call came from GET, PUT or DELETE. Give both the same random secret. One process needs none.
+// It panics on a secret shorter than 16 bytes, which callers could guess.
+func WithGatewaySecret(secret string) Option {
+	if len(secret) < minGatewaySecret {
+		panic("interceptor: the gateway secret must be at least 16 bytes")
+	}
+	return func(s *settings) { s.gatewaySecret = []byte(secret) }
 }
 
 func setPositive[T ~int64](setting *T, value T) {
