@@ -40,13 +40,14 @@ type filePolicy struct {
 	Shadow           bool                          `yaml:"shadow"`
 }
 
+// A link that is written but empty, as from an unset template variable, must not read as "none".
 type fileGroup struct {
-	Policy string `yaml:"policy"`
+	Policy string `yaml:"policy,nonempty"`
 }
 
 type fileAPI struct {
-	Group      string `yaml:"group"`
-	Policy     string `yaml:"policy"`
+	Group      string `yaml:"group,nonempty"`
+	Policy     string `yaml:"policy,nonempty"`
 	MaxRecords int64  `yaml:"maxRecords"`
 }
 

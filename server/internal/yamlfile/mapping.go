@@ -80,32 +80,50 @@ func (d *decoder) decodeStruct(node *yaml.Node, into reflect.Value, path string)
 	if fault != nil {
 		return fault
 	}
-	names, fields := fieldsOf(into)
+	fields := fieldsOf(into)
 	for _, member := range members {
 		key := Fold(member.key.Value)
-		i := slices.IndexFunc(names, func(name string) bool { return Fold(name) == key })
+		i := slices.IndexFunc(fields, func(f structField) bool { return Fold(f.name) == key })
 		if i < 0 {
-			return faultAt(member.key, path, fmt.Sprintf("unknown key %.80q; the keys here are %s", member.key.Value, strings.Join(names, ", ")))
+			return faultAt(member.key, path, fmt.Sprintf("unknown key %.80q; the keys here are %s", member.key.Value, keyList(fields)))
 		}
-		if fault := d.decode(member.value, fields[i], join(path, names[i])); fault != nil {
+		field := fields[i]
+		if fault := d.decode(member.value, field.value, join(path, field.name)); fault != nil {
 			return fault
+		}
+		if field.nonempty && field.value.IsZero() {
+			return faultAt(member.key, join(path, field.name), "the value is missing; give one, or remove the key")
 		}
 	}
 	return nil
 }
 
-func fieldsOf(value reflect.Value) (names []string, fields []reflect.Value) {
-	for field, fieldValue := range value.Fields() {
-		name, options, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+type structField struct {
+	name     string
+	value    reflect.Value
+	nonempty bool
+}
+
+func fieldsOf(parent reflect.Value) []structField {
+	var fields []structField
+	for field, value := range parent.Fields() {
+		name, option, _ := strings.Cut(field.Tag.Get("yaml"), ",")
 		switch {
-		case options == "inline":
-			inlineNames, inlineFields := fieldsOf(fieldValue)
-			names, fields = append(names, inlineNames...), append(fields, inlineFields...)
+		case option == "inline":
+			fields = append(fields, fieldsOf(value)...)
 		case field.IsExported() && name != "-":
-			names, fields = append(names, cmp.Or(name, strings.ToLower(field.Name))), append(fields, fieldValue)
+			fields = append(fields, structField{cmp.Or(name, strings.ToLower(field.Name)), value, option == "nonempty"})
 		}
 	}
-	return names, fields
+	return fields
+}
+
+func keyList(fields []structField) string {
+	names := make([]string, len(fields))
+	for i, field := range fields {
+		names[i] = field.name
+	}
+	return strings.Join(names, ", ")
 }
 
 // join extends a path for a message, quoting a key that is long or not plain text.

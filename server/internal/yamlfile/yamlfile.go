@@ -1,7 +1,8 @@
 // Package yamlfile reads configuration files strictly, and says where they are wrong.
 //
 // Struct fields are matched by their yaml tags, ignoring letter case, "-" and "_". An empty
-// value leaves its field alone, and a lone scalar serves as a list of one.
+// value leaves its field alone, unless the tag has the option "nonempty", which refuses it. A
+// lone scalar serves as a list of one.
 package yamlfile
 
 import (
