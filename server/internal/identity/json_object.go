@@ -1,0 +1,139 @@
+package identity
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"slices"
+)
+
+const (
+	// foldAbove is the size past which an object is replaced by its hash. Without that, sorting
+	// would move a deeply nested byte once for each object around it.
+	foldAbove  = 1024
+	prefixSize = 8
+)
+
+// member locates a name and its value in jsonReader.out.
+type member struct {
+	// prefix holds the first bytes of the name, which settle most comparisons.
+	prefix     uint64
+	start, end uint32
+}
+
+func (r *jsonReader) object(depth int, wanted selection) error {
+	if depth == maxDepth {
+		return errTooDeep
+	}
+	opened, start, base := r.pos, len(r.out), len(r.members)
+	r.pos++
+	r.out = append(r.out, '{')
+	for r.peek() != '}' {
+		if len(r.members) > base && !r.skip(',') {
+			return r.invalid("expected , or }")
+		}
+		if err := r.member(depth, wanted); err != nil {
+			return err
+		}
+	}
+	r.pos++
+	members := r.members[base:]
+	r.members = r.members[:base]
+	moved := r.sortMembers(members)
+	if r.repeatsName(members) {
+		return fmt.Errorf("the body is ambiguous: the JSON object at byte %d repeats a member name", opened+1)
+	}
+	if moved {
+		r.rewrite(members, start+1)
+	}
+	r.out = append(r.out, '}')
+	if len(r.out)-start > foldAbove {
+		folded := sha256.Sum256(r.out[start:])
+		r.out = append(append(r.out[:start], tagFolded), folded[:]...)
+	}
+	return nil
+}
+
+func (r *jsonReader) member(depth int, wanted selection) error {
+	if r.peek() != '"' {
+		return r.invalid("expected a member name")
+	}
+	start := len(r.out)
+	if err := r.text(); err != nil {
+		return err
+	}
+	name := r.out[start+1:]
+	prefix := prefixOf(name)
+	if wanted.paths != 0 {
+		wanted = r.search.member(wanted, depth, name[:len(name)-1])
+	}
+	if !r.skip(':') {
+		return r.invalid("expected :")
+	}
+	if err := r.value(depth+1, wanted); err != nil {
+		return err
+	}
+	r.members = append(roomForOne(r.members), member{prefix, uint32(start), uint32(len(r.out))})
+	return nil
+}
+
+// roomForOne doubles a full slice. Append alone grows a long one by a quarter, and so
+// allocates five times its final size.
+func roomForOne[T member | formField](list []T) []T {
+	if len(list) < cap(list) {
+		return list
+	}
+	return slices.Grow(list, len(list)+1)
+}
+
+func prefixOf(name []byte) uint64 {
+	if len(name) >= prefixSize {
+		return binary.BigEndian.Uint64(name)
+	}
+	var prefix uint64
+	for _, c := range name {
+		prefix = prefix<<8 | uint64(c)
+	}
+	return prefix << (8 * (prefixSize - len(name)))
+}
+
+// sortMembers orders members by their canonical bytes, and reports whether any moved.
+func (r *jsonReader) sortMembers(members []member) bool {
+	out := r.out
+	compare := func(a, b member) int {
+		if a.prefix != b.prefix {
+			return cmp.Compare(a.prefix, b.prefix)
+		}
+		return bytes.Compare(out[a.start:a.end], out[b.start:b.end])
+	}
+	if slices.IsSortedFunc(members, compare) {
+		return false
+	}
+	slices.SortFunc(members, compare)
+	return true
+}
+
+func (r *jsonReader) repeatsName(sorted []member) bool {
+	for i := 1; i < len(sorted); i++ {
+		if a, b := sorted[i-1], sorted[i]; a.prefix == b.prefix {
+			name := r.out[a.start:a.end]
+			name = name[:bytes.IndexByte(name, endText)+1]
+			if bytes.HasPrefix(r.out[b.start:b.end], name) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// rewrite puts the members that fill out[start:] in the given order.
+func (r *jsonReader) rewrite(members []member, start int) {
+	sorted := slices.Grow(r.scratch[:0], len(r.out)-start)
+	for _, m := range members {
+		sorted = append(sorted, r.out[m.start:m.end]...)
+	}
+	copy(r.out[start:], sorted)
+	r.scratch = sorted
+}
