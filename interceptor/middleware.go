@@ -2,6 +2,7 @@ package interceptor
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -57,10 +58,10 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case verdict.claim != nil:
 		defer verdict.claim.end()
 		recorder := newRecorder(w, verdict.claim)
-		m.next.ServeHTTP(recorder, withBody(r.WithContext(verdict.claim), body))
+		m.serve(verdict.claim, recorder, r, body)
 		recorder.finish()
 	default:
-		m.next.ServeHTTP(w, withBody(r.WithContext(r.Context()), body))
+		m.serve(r.Context(), w, r, body)
 	}
 }
 
@@ -145,13 +146,20 @@ type bufferedBody struct{ bytes.Reader }
 
 func (*bufferedBody) Close() error { return nil }
 
-// withBody gives the handler's copy of the request its body back. GetBody stays unset, because
-// with it a reverse proxy's transport would resend the request by itself.
-func withBody(r *http.Request, body []byte) *http.Request {
+// serve runs the handler on a copy of the request with its body put back. GetBody stays unset,
+// because with it a reverse proxy's transport would resend the request by itself.
+func (m *middleware) serve(ctx context.Context, w http.ResponseWriter, original *http.Request, body []byte) {
+	r := original.WithContext(ctx)
 	if body != nil {
 		restored := new(bufferedBody)
 		restored.Reset(body)
 		r.Body = restored
 	}
-	return r
+	defer func() {
+		// net/http removes an upload's temporary files only for the request that it made.
+		if r.MultipartForm != original.MultipartForm && r.MultipartForm != nil {
+			_ = r.MultipartForm.RemoveAll()
+		}
+	}()
+	m.next.ServeHTTP(w, r)
 }

@@ -67,8 +67,8 @@ func WithHandlerTimeout(d time.Duration) Option {
 	return func(s *settings) { setPositive(&s.handlerTimeout, d) }
 }
 
-// WithCheckTimeout bounds the wait for the service's decision, which includes a policy's wait
-// for a running original. Zero or less keeps the default.
+// WithCheckTimeout bounds the wait for the service's decision, and so also a policy's wait for
+// a running original. Zero or less keeps the default.
 func WithCheckTimeout(d time.Duration) Option {
 	return func(s *settings) { setPositive(&s.checkTimeout, d) }
 }
