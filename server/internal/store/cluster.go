@@ -61,6 +61,13 @@ func openCluster(ctx context.Context, cfg Config) (backend, error) {
 		readers.Go(reads.queue.serve)
 	}
 	maintenance := etcdserverpb.NewMaintenanceClient(client.ActiveConnection())
+	var compactTo func(context.Context, int64) error
+	if cluster.Compact {
+		compactTo = func(ctx context.Context, revision int64) error {
+			_, err := client.Compact(ctx, revision, clientv3.WithCompactPhysical())
+			return err
+		}
+	}
 	return backend{
 		client: client,
 		prefix: prefix,
@@ -73,7 +80,7 @@ func openCluster(ctx context.Context, cfg Config) (backend, error) {
 		},
 		measureEvery: 500 * time.Millisecond,
 		writers:      clusterBatchesInFlight,
-		compact:      cluster.Compact,
+		compactTo:    compactTo,
 		close: func() error {
 			stop()
 			readers.Wait()

@@ -7,17 +7,33 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/pkg/v3/traceutil"
 	"go.etcd.io/etcd/server/v3/embed"
-	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 )
+
+const memberFolder = "etcd"
+
+var noTrace = traceutil.TODO()
+
+// member is an etcd inside this process. It has no listeners, so nothing else can reach it.
+type member struct {
+	etcd   *embed.Etcd
+	client *clientv3.Client
+	lock   *flock.Flock
+	quota  int64
+
+	closing sync.RWMutex
+	closed  bool
+}
 
 func openEmbedded(ctx context.Context, cfg Config) (backend, error) {
 	if cfg.DataDir == "" {
@@ -27,27 +43,20 @@ func openEmbedded(ctx context.Context, cfg Config) (backend, error) {
 	if err != nil {
 		return backend{}, err
 	}
-	member, err := startMember(ctx, filepath.Join(cfg.DataDir, "etcd"))
+	etcd, err := startMember(ctx, filepath.Join(cfg.DataDir, memberFolder))
 	if err != nil {
 		return backend{}, errors.Join(fmt.Errorf("open the data folder %s: %w", cfg.DataDir, err), lock.Unlock())
 	}
-	etcd, quota := member.Server, cmp.Or(cfg.QuotaBytes, DefaultQuota)
-	client := v3client.New(etcd)
+	m := &member{etcd: etcd, lock: lock, client: v3client.New(etcd.Server), quota: cmp.Or(cfg.QuotaBytes, DefaultQuota)}
 	return backend{
-		client: client,
-		txn:    etcd.Txn,
-		get:    func(_ context.Context, key []byte) (Entry, error) { return readApplied(etcd, key) },
-		measure: func(context.Context) (Usage, error) {
-			return Usage{UsedBytes: etcd.Backend().SizeInUse(), FileBytes: etcd.Backend().Size(), QuotaBytes: quota}, nil
-		},
+		client:       m.client,
+		txn:          etcd.Server.Txn,
+		get:          m.get,
+		measure:      m.measure,
 		measureEvery: 100 * time.Millisecond,
 		writers:      1,
-		compact:      true,
-		close: func() error {
-			_ = client.Close() // always reports its own cancellation
-			member.Close()
-			return lock.Unlock()
-		},
+		compactTo:    m.compactTo,
+		close:        m.close,
 	}, nil
 }
 
@@ -83,35 +92,72 @@ func startMember(ctx context.Context, dir string) (*embed.Etcd, error) {
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(zapcore.NewCore(
 		zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), os.Stderr, zap.PanicLevel)))
 
-	member, err := embed.StartEtcd(cfg)
+	etcd, err := embed.StartEtcd(cfg)
 	if err != nil {
 		return nil, err
 	}
 	select {
-	case <-member.Server.ReadyNotify():
-		return member, nil
-	case <-member.Server.StopNotify():
+	case <-etcd.Server.ReadyNotify():
+		return etcd, nil
+	case <-etcd.Server.StopNotify():
 		err = errors.New("etcd stopped while starting")
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
-	member.Close()
+	etcd.Close()
 	return nil, err
 }
 
-// readApplied skips raft and is still linearizable: the only member applies a write after
-// syncing it and before acknowledging it, and is ready only once its whole log is applied.
-func readApplied(etcd *etcdserver.EtcdServer, key []byte) (Entry, error) {
-	select {
-	case <-etcd.StoppingNotify():
+// get skips raft and is still linearizable: the only member applies a write after syncing
+// it and before acknowledging it, and is ready only once its whole log is applied.
+func (m *member) get(_ context.Context, key []byte) (Entry, error) {
+	m.closing.RLock()
+	defer m.closing.RUnlock()
+	if m.closed {
 		return Entry{}, ErrClosed
-	default:
 	}
-	view := etcd.KV().Read(mvcc.SharedBufReadTxMode, traceutil.TODO())
+	view := m.etcd.Server.KV().Read(mvcc.SharedBufReadTxMode, noTrace)
 	defer view.End()
 	found, err := view.Range(context.Background(), key, nil, mvcc.RangeOptions{})
 	if err != nil {
 		return Entry{}, err
 	}
 	return entryOf(found.KVs), nil
+}
+
+func (m *member) measure(context.Context) (Usage, error) {
+	file := m.etcd.Server.Backend()
+	return Usage{UsedBytes: file.SizeInUse(), FileBytes: file.Size(), QuotaBytes: m.quota}, nil
+}
+
+// compactTo polls because etcd's own wait ignores ctx, and touches the file after a stop.
+func (m *member) compactTo(ctx context.Context, revision int64) error {
+	if _, err := m.client.Compact(ctx, revision); err != nil {
+		return err
+	}
+	for pause(ctx, 50*time.Millisecond) {
+		view := m.etcd.Server.Backend().ReadTx()
+		view.RLock()
+		finished, _ := mvcc.UnsafeReadFinishedCompact(view)
+		view.RUnlock()
+		if finished >= revision {
+			return nil
+		}
+	}
+	return ctx.Err()
+}
+
+func (m *member) close() error {
+	m.closing.Lock()
+	m.closed = true
+	m.closing.Unlock()
+	_ = m.client.Close() // always reports its own cancellation
+	m.etcd.Close()
+	return m.lock.Unlock()
+}
+
+// Exists reports whether a data folder holds a store.
+func Exists(dataDir string) bool {
+	_, err := os.Stat(filepath.Join(dataDir, memberFolder))
+	return err == nil
 }

@@ -5,7 +5,7 @@ import "context"
 const (
 	// etcd's default limits are 128 operations and 1.5 MiB a request.
 	maxBatchRecords = 127
-	maxBatchBytes   = 256 << 10
+	maxBatchBytes   = 400 << 10
 
 	queueLength = 4096
 )

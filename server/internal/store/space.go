@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 const (
@@ -98,26 +97,11 @@ func (c *compactor) step(ctx context.Context) {
 	if err != nil || current.Header.Revision == c.revision {
 		return
 	}
-	err = c.compactTo(compacting, current.Header.Revision)
+	err = c.store.compactTo(compacting, current.Header.Revision)
 	if err != nil && !errors.Is(err, rpctypes.ErrCompacted) && ctx.Err() == nil {
 		c.store.log.Warn("compaction failed", "error", err)
 	}
 	c.store.remeasure(ctx)
 	c.last, c.took = time.Now(), time.Since(began)
 	c.revision, c.usedAfter = current.Header.Revision, c.store.Usage().UsedBytes
-}
-
-// compactTo returns when ctx ends, though the embedded member's call ignores it.
-func (c *compactor) compactTo(ctx context.Context, revision int64) error {
-	finished := make(chan error, 1)
-	go func() {
-		_, err := c.store.client.Compact(ctx, revision, clientv3.WithCompactPhysical())
-		finished <- err
-	}()
-	select {
-	case err := <-finished:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -57,8 +57,9 @@ type backend struct {
 	// measureEvery is how often measure may be called.
 	measureEvery time.Duration
 	writers      int
-	compact      bool
-	close        func() error
+	// compactTo returns once the history before the revision is gone. Nil: never compact.
+	compactTo func(ctx context.Context, revision int64) error
+	close     func() error
 }
 
 // Store is an open store. Its methods are safe for concurrent use.
@@ -94,7 +95,7 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	}
 	s.loops.Go(func() { every(life, s.measureEvery, s.remeasure) })
 	s.loops.Go(func() { every(life, sweepEvery, s.sweep) })
-	if s.compact {
+	if s.compactTo != nil {
 		s.loops.Go(func() { every(life, compactCheckEvery, (&compactor{store: s, last: time.Now()}).step) })
 	}
 	return s, nil

@@ -1,0 +1,111 @@
+package store_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/onceward/onceward/server/internal/store"
+	"github.com/onceward/onceward/server/internal/store/storetest"
+	"github.com/onceward/onceward/server/internal/testkit"
+)
+
+func leaseCount(t *testing.T, client *clientv3.Client) int {
+	t.Helper()
+	listed, err := client.Leases(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return len(listed.Leases)
+}
+
+func TestExpiredRecordsAndTheirLeasesLeaveEtcd(t *testing.T) {
+	etcd := storetest.StartEtcd(t)
+	client := etcd.Client()
+	if _, err := client.Grant(t.Context(), 3600); err != nil { // someone else's
+		t.Fatal(err)
+	}
+	cfg := onCluster(etcd)
+	cfg.KeysPerLease = 100
+	s := storetest.Open(t, cfg)
+	deadline := time.Now().Add(3 * time.Second)
+	createAll(t, s, 250, store.Change{Value: []byte("x"), KeepUntil: deadline})
+	if got := leaseCount(t, client); got != 1+3 && time.Now().Before(deadline) {
+		t.Fatalf("250 records took %d leases, want 3", got-1)
+	}
+	testkit.Eventually(t, "the records to be collected", func() bool {
+		count, err := s.Count(t.Context(), "")
+		if err == nil && count < 250 && time.Now().Before(deadline) {
+			t.Fatal("a record was collected before its deadline")
+		}
+		left, err := client.Get(t.Context(), "", clientv3.WithPrefix(), clientv3.WithCountOnly())
+		return err == nil && left.Count == 0 && leaseCount(t, client) == 1
+	})
+}
+
+// A restart resets a lease to over a minute, far longer than this test waits.
+func TestLeasesThatARestartKeptAliveAreSwept(t *testing.T) {
+	cfg := store.Config{DataDir: t.TempDir()}
+	first, err := store.Open(t.Context(), cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	createAll(t, first, 10, store.Change{Value: []byte("x"), KeepUntil: time.Now().Add(time.Second)})
+	if err := first.Close(); err != nil {
+		t.Fatal(err)
+	}
+	second := storetest.Open(t, cfg)
+	testkit.Eventually(t, "the sweep", func() bool {
+		count, err := second.Count(t.Context(), "")
+		return err == nil && count == 0
+	})
+}
+
+func TestARevokedLeaseIsReplaced(t *testing.T) {
+	etcd := storetest.StartEtcd(t)
+	s, client, change := storetest.Open(t, onCluster(etcd)), etcd.Client(), forAnHour("x")
+	createAll(t, s, 1, change)
+	listed, err := client.Leases(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := client.Revoke(t.Context(), listed.Leases[0].ID); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := s.Swap(t.Context(), keyOf(1), store.Entry{}, change); err == nil {
+		t.Fatal("a write under a revoked lease succeeded")
+	}
+	if _, err := s.Swap(t.Context(), keyOf(1), store.Entry{}, change); err != nil {
+		t.Fatalf("the retry failed: %v", err)
+	}
+}
+
+func TestAClusterIsCompactedOnlyWhenAsked(t *testing.T) {
+	etcd := storetest.StartEtcd(t)
+	client := etcd.Client()
+	compacted := func() bool {
+		_, err := client.Get(t.Context(), "any", clientv3.WithRev(1))
+		return errors.Is(err, rpctypes.ErrCompacted)
+	}
+	cfg := onCluster(etcd)
+	createAll(t, storetest.Open(t, cfg), 20, forAnHour(strings.Repeat("x", 300<<10)))
+	time.Sleep(2500 * time.Millisecond)
+	if compacted() {
+		t.Fatal("a shared cluster was compacted unasked")
+	}
+	cfg.Cluster.Compact = true
+	storetest.Open(t, cfg)
+	testkit.Eventually(t, "a compaction", compacted)
+}
+
+func TestADataFolderTakesOneProcess(t *testing.T) {
+	cfg := store.Config{DataDir: t.TempDir()}
+	storetest.Open(t, cfg)
+	if _, err := store.Open(t.Context(), cfg); err == nil || !strings.Contains(err.Error(), "locked by another process") {
+		t.Fatalf("a second open gave %v", err)
+	}
+}
