@@ -1,0 +1,87 @@
+package claim
+
+import (
+	"context"
+	"errors"
+
+	pb "github.com/onceward/onceward/gen/idempotency/v1"
+	"github.com/onceward/onceward/server/internal/store"
+)
+
+// Why an operator's change is refused.
+var (
+	ErrNoRecord = errors.New("there is no such live record")
+	ErrChanged  = errors.New("the record has changed since it was read; read it again")
+	ErrSettled  = errors.New("only a claimed record or one of unknown outcome can be resolved")
+	ErrTooLarge = errors.New("the response is too large to keep, or the store is too full")
+)
+
+// One List call reads at most this many records, however few of them match.
+const listBudget = 20_000
+
+func (e *Engine) asOperator(ctx context.Context, key store.Key, apply transition) (*Stored, error) {
+	return e.update(ctx, key, func(current *Stored, now Millis) (bool, error) {
+		if !current.Live(now) {
+			return false, ErrNoRecord
+		}
+		return apply(current, now)
+	})
+}
+
+// Get returns a live record.
+func (e *Engine) Get(ctx context.Context, key store.Key) (*Stored, error) {
+	return e.asOperator(ctx, key, func(*Stored, Millis) (bool, error) { return false, nil })
+}
+
+// Resolve settles the record that had this revision: it ran with the given response, or did
+// not run if that is nil.
+func (e *Engine) Resolve(ctx context.Context, key store.Key, revision int64, given *pb.Response) (*Stored, error) {
+	secret, _ := newIDs()
+	return e.asOperator(ctx, key, func(current *Stored, now Millis) (bool, error) {
+		switch {
+		case current.Secret.equal(secret):
+			return false, nil
+		case current.Revision != revision:
+			return false, ErrChanged
+		case !current.resolve(int(given.GetStatus()), secret, now):
+			return false, ErrSettled
+		case given == nil || !current.Replay:
+			return true, nil
+		}
+		if err := e.retain(current, given); err != nil || len(current.Response) > 0 {
+			return true, err
+		}
+		return false, ErrTooLarge
+	})
+}
+
+// Erase drops a record's response. A revision of zero matches any.
+func (e *Engine) Erase(ctx context.Context, key store.Key, revision int64) (*Stored, error) {
+	var erased bool
+	return e.asOperator(ctx, key, func(current *Stored, _ Millis) (bool, error) {
+		if erased && len(current.Response) == 0 {
+			return false, nil
+		}
+		if revision != 0 && current.Revision != revision {
+			return false, ErrChanged
+		}
+		erased = len(current.Response) > 0
+		current.Response = nil
+		return erased, nil
+	})
+}
+
+// List visits an API's live records after a key, until visit returns false. It returns where
+// to go on from, or nil at the end.
+func (e *Engine) List(ctx context.Context, api string, after *store.Key, visit func(*Stored) bool) (*store.Key, error) {
+	var unreadable error
+	now := Now()
+	next, err := e.store.Scan(ctx, api, after, listBudget, func(key store.Key, entry store.Entry) bool {
+		found := &Stored{Key: key, Revision: entry.Revision}
+		if found.Record, unreadable = Decode(entry.Value); unreadable != nil {
+			return false
+		}
+		return !found.Live(now) || visit(found)
+	})
+	return next, errors.Join(err, unreadable)
+}

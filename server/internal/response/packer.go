@@ -1,0 +1,103 @@
+package response
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/onceward/onceward/gen/idempotency/v1"
+	"github.com/onceward/onceward/interceptor/refusal"
+)
+
+const (
+	// DefaultMaxBytes is the default limit on a kept response.
+	DefaultMaxBytes = 256 << 10
+	// HighestMaxBytes leaves a batch room under etcd's limit on a request.
+	HighestMaxBytes = 1 << 20
+
+	// Below this, compression costs more time than it saves space.
+	compressFrom = 512
+	// Framing can outweigh the text of many tiny headers, and must not break etcd's limit.
+	maxFraming = 32 << 10
+)
+
+// The first byte of a packed response.
+const (
+	flagCompressed = 1 << iota
+	flagEncrypted
+)
+
+// ErrUnreadable marks a kept response that cannot be opened. Its request is not run again.
+var ErrUnreadable = errors.New("the stored response is unreadable")
+
+// The options are constants, so neither constructor can fail.
+var (
+	compressor = sync.OnceValue(func() *zstd.Encoder {
+		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(HighestMaxBytes))
+		return encoder
+	})
+	decompressor = sync.OnceValue(func() *zstd.Decoder {
+		decoder, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(2*HighestMaxBytes))
+		return decoder
+	})
+)
+
+// Packer turns responses into stored bytes and back.
+type Packer struct {
+	// MaxBytes limits the body, plus the names and values of the headers that are kept.
+	MaxBytes int
+	// Keys, if there are any, encrypt what is packed.
+	Keys Keyring
+}
+
+// Pack returns nil for a response past the limit.
+func (p *Packer) Pack(given *pb.Response, binding Binding) ([]byte, error) {
+	kept := &pb.Response{Status: given.Status, Headers: storable(given.Headers), Content: given.Content}
+	size := len(kept.GetBody()) + len(kept.GetBodyBytes())
+	for _, header := range kept.Headers {
+		size += len(header.Name) + len(header.Value) + len(header.ValueBytes)
+	}
+	if size > p.MaxBytes {
+		return nil, nil
+	}
+	packed, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, 1, size+8*len(kept.Headers)+16), kept)
+	if err != nil {
+		return nil, refusal.New(refusal.RequestInvalid, "response text is not UTF-8; use bodyBytes and valueBytes")
+	}
+	if len(packed) > p.MaxBytes+maxFraming {
+		return nil, nil
+	}
+	if len(packed) >= compressFrom {
+		if compressed := compressor().EncodeAll(packed[1:], []byte{flagCompressed}); len(compressed) < len(packed) {
+			packed = compressed
+		}
+	}
+	if len(p.Keys) > 0 {
+		packed = p.Keys.seal(packed[0]|flagEncrypted, packed[1:], binding)
+	}
+	return packed, nil
+}
+
+// Unpack is the inverse of Pack.
+func (p *Packer) Unpack(packed []byte, binding Binding) (kept *pb.Response, err error) {
+	if len(packed) == 0 || packed[0] > flagCompressed|flagEncrypted {
+		return nil, fmt.Errorf("%w: its format is unknown to this release", ErrUnreadable)
+	}
+	flags, payload := packed[0], packed[1:]
+	if flags&flagEncrypted != 0 {
+		payload, err = p.Keys.open(flags, payload, binding)
+	}
+	if err == nil && flags&flagCompressed != 0 {
+		payload, err = decompressor().DecodeAll(payload, nil)
+	}
+	if kept = new(pb.Response); err == nil {
+		err = proto.Unmarshal(payload, kept)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
+	}
+	return kept, nil
+}
