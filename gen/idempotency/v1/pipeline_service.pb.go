@@ -74,6 +74,8 @@ type PipelineCall struct {
 	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The W3C `traceparent` of the call, if it is traced.
 	Traceparent string `protobuf:"bytes,2,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// How many milliseconds the client will wait for the answer. Zero means no limit.
+	TimeoutMs uint32 `protobuf:"varint,7,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
 	// The call.
 	//
 	// Types that are valid to be assigned to Request:
@@ -129,6 +131,13 @@ func (x *PipelineCall) GetTraceparent() string {
 		return x.Traceparent
 	}
 	return ""
+}
+
+func (x *PipelineCall) GetTimeoutMs() uint32 {
+	if x != nil {
+		return x.TimeoutMs
+	}
+	return 0
 }
 
 func (x *PipelineCall) GetRequest() isPipelineCall_Request {
@@ -414,10 +423,12 @@ const file_idempotency_v1_pipeline_service_proto_rawDesc = "" +
 	"\n" +
 	"%idempotency/v1/pipeline_service.proto\x12\x0eidempotency.v1\x1a\"idempotency/v1/check_service.proto\"E\n" +
 	"\x0fPipelineRequest\x122\n" +
-	"\x05calls\x18\x01 \x03(\v2\x1c.idempotency.v1.PipelineCallR\x05calls\"\xcc\x02\n" +
+	"\x05calls\x18\x01 \x03(\v2\x1c.idempotency.v1.PipelineCallR\x05calls\"\xeb\x02\n" +
 	"\fPipelineCall\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12 \n" +
-	"\vtraceparent\x18\x02 \x01(\tR\vtraceparent\x12N\n" +
+	"\vtraceparent\x18\x02 \x01(\tR\vtraceparent\x12\x1d\n" +
+	"\n" +
+	"timeout_ms\x18\a \x01(\rR\ttimeoutMs\x12N\n" +
 	"\x0fcheck_and_claim\x18\x03 \x01(\v2$.idempotency.v1.CheckAndClaimRequestH\x00R\rcheckAndClaim\x12=\n" +
 	"\bcomplete\x18\x04 \x01(\v2\x1f.idempotency.v1.CompleteRequestH\x00R\bcomplete\x12:\n" +
 	"\arelease\x18\x05 \x01(\v2\x1e.idempotency.v1.ReleaseRequestH\x00R\arelease\x124\n" +
