@@ -1,0 +1,167 @@
+package server
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/onceward/onceward/server/internal/response"
+	"github.com/onceward/onceward/server/internal/store"
+)
+
+// The defaults of Config.
+const (
+	DefaultMaxBodyBytes     = 16 << 20
+	DefaultMaxResponseBytes = response.DefaultMaxBytes
+	DefaultMaxInFlight      = 2048
+	DefaultMaxInFlightBytes = 128 << 20
+	DefaultQuotaBytes       = store.DefaultQuota
+	DefaultKeysPerLease     = store.DefaultKeysPerLease
+	DefaultEtcdPrefix       = store.DefaultPrefix
+
+	highestMaxBodyBytes = 256 << 20
+)
+
+// Config describes a server. A zero limit means its default.
+type Config struct {
+	// DataDir holds the embedded store. Set either it or Etcd.Endpoints.
+	DataDir string
+	Etcd    Etcd
+	// QuotaBytes limits the store's size. Default: 2 GiB embedded, or the cluster's own quota.
+	QuotaBytes int64
+	// KeysPerLease is how many records share one etcd lease.
+	KeysPerLease int
+
+	// GRPCAddr and HTTPAddr are host:port. Empty means no listener.
+	GRPCAddr string
+	HTTPAddr string
+	// TLS secures both listeners. With CAFile, they demand client certificates.
+	TLS TLS
+	// TokensFile lists the bearer tokens and their roles.
+	TokensFile string
+
+	// PoliciesFile is applied at start-up. Policies is the text of such a file.
+	PoliciesFile string
+	Policies     []byte
+	// ProxyFile configures the reverse proxy.
+	ProxyFile string
+	// EncryptionKeysFile holds the keys that encrypt stored responses.
+	EncryptionKeysFile string
+
+	// MaxBodyBytes limits a checked request's decoded body.
+	MaxBodyBytes int
+	// MaxResponseBytes limits a stored response. At most 1 MiB.
+	MaxResponseBytes int
+	// MaxInFlight and MaxInFlightBytes limit the checks that are being answered at once.
+	MaxInFlight      int
+	MaxInFlightBytes int
+
+	// Logger defaults to slog.Default.
+	Logger *slog.Logger
+	// Traces, if set, gets a span for each call.
+	Traces trace.TracerProvider
+}
+
+// Etcd is an existing cluster, which any number of replicas may share.
+type Etcd struct {
+	Endpoints []string
+	TLS       TLS
+	Username  string
+	Password  string
+	// Prefix starts every key.
+	Prefix string
+	// Compact lets Onceward discard the history of the whole cluster, others' keys included.
+	Compact bool
+}
+
+// TLS names PEM files.
+type TLS struct {
+	CertFile string
+	KeyFile  string
+	// CAFile holds the authorities that the other side's certificate must come from.
+	CAFile string
+}
+
+func (c Config) withDefaults() (Config, error) {
+	c.MaxBodyBytes = cmp.Or(c.MaxBodyBytes, DefaultMaxBodyBytes)
+	c.MaxResponseBytes = cmp.Or(c.MaxResponseBytes, DefaultMaxResponseBytes)
+	c.MaxInFlight = cmp.Or(c.MaxInFlight, DefaultMaxInFlight)
+	c.MaxInFlightBytes = cmp.Or(c.MaxInFlightBytes, DefaultMaxInFlightBytes)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	switch {
+	case min(c.MaxBodyBytes, c.MaxResponseBytes, c.MaxInFlight, c.MaxInFlightBytes, c.KeysPerLease) < 0 || c.QuotaBytes < 0:
+		return c, errors.New("a limit cannot be negative")
+	case c.MaxBodyBytes > highestMaxBodyBytes:
+		return c, errors.New("the limit on a request body can be at most 256 MiB")
+	case c.MaxResponseBytes > response.HighestMaxBytes:
+		return c, errors.New("the limit on a stored response can be at most 1 MiB")
+	case c.PoliciesFile != "" && c.Policies != nil:
+		return c, errors.New("give the policies as a file or as text, not both")
+	}
+	return c, nil
+}
+
+func (c Config) storeConfig() (store.Config, error) {
+	if c.DataDir != "" && len(c.Etcd.Endpoints) > 0 {
+		return store.Config{}, errors.New("give a data folder or etcd endpoints, not both")
+	}
+	secured, err := c.Etcd.TLS.ForClient()
+	if err != nil {
+		return store.Config{}, fmt.Errorf("etcd TLS: %w", err)
+	}
+	return store.Config{
+		DataDir: c.DataDir, QuotaBytes: c.QuotaBytes, KeysPerLease: c.KeysPerLease, Logger: c.Logger,
+		Cluster: store.Cluster{
+			Endpoints: c.Etcd.Endpoints, TLS: secured, Username: c.Etcd.Username, Password: c.Etcd.Password,
+			Prefix: c.Etcd.Prefix, Compact: c.Etcd.Compact,
+		},
+	}, nil
+}
+
+// ForClient loads the files for dialling. It returns nil if none is named.
+func (t TLS) ForClient() (*tls.Config, error) {
+	if t == (TLS{}) {
+		return nil, nil
+	}
+	loaded := &tls.Config{MinVersion: tls.VersionTLS12}
+	if (t.CertFile == "") != (t.KeyFile == "") {
+		return nil, errors.New("a certificate and its key are both needed")
+	}
+	if t.CertFile != "" {
+		pair, err := tls.LoadX509KeyPair(t.CertFile, t.KeyFile)
+		if err != nil {
+			return nil, fmt.Errorf("load %s and %s: %w", t.CertFile, t.KeyFile, err)
+		}
+		loaded.Certificates = []tls.Certificate{pair}
+	}
+	if t.CAFile != "" {
+		authorities, err := os.ReadFile(t.CAFile)
+		if err != nil {
+			return nil, err
+		}
+		if loaded.RootCAs = x509.NewCertPool(); !loaded.RootCAs.AppendCertsFromPEM(authorities) {
+			return nil, fmt.Errorf("%s holds no PEM certificate", t.CAFile)
+		}
+	}
+	return loaded, nil
+}
+
+func (t TLS) forServer() (*tls.Config, error) {
+	loaded, err := t.ForClient()
+	if loaded == nil {
+		return nil, err
+	}
+	if t.CertFile == "" {
+		return nil, errors.New("client certificates need a server certificate and key too")
+	}
+	if loaded.RootCAs != nil {
+		loaded.ClientAuth, loaded.ClientCAs, loaded.RootCAs = tls.RequireAndVerifyClientCert, loaded.RootCAs, nil
+	}
+	return loaded, nil
+}

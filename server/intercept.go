@@ -1,0 +1,95 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	middleware "github.com/grpc-ecosystem/go-grpc-middleware/v2"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/onceward/onceward/gen/idempotency/v1"
+	"github.com/onceward/onceward/interceptor/refusal"
+	"github.com/onceward/onceward/server/internal/access"
+	"github.com/onceward/onceward/server/internal/check"
+)
+
+const (
+	healthMethods     = "/grpc.health.v1.Health/"
+	reflectionMethods = "/grpc.reflection."
+	checkMethods      = "/idempotency.v1.CheckService/"
+)
+
+// interceptUnary stands before every unary call, native or transcoded. A method that it does
+// not know is an admin's.
+func (s *Server) interceptUnary(ctx context.Context, in any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (out any, err error) {
+	defer s.recoverInto(&err, info.FullMethod)
+	if strings.HasPrefix(info.FullMethod, healthMethods) {
+		return handler(ctx, in)
+	}
+	caller, err := s.files.tokens.Authenticate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if strings.HasPrefix(info.FullMethod, checkMethods) {
+		if err := caller.MayCheck(check.APIID(in.(check.Request).GetApi())); err != nil {
+			return nil, err
+		}
+		return handler(ctx, in)
+	}
+	if err := caller.MayAdminister(); err != nil {
+		return nil, err
+	}
+	out, err = handler(ctx, in)
+	s.audit(caller.Name, info.FullMethod, in.(proto.Message), out.(proto.Message), err)
+	return out, err
+}
+
+func (s *Server) interceptStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
+	defer s.recoverInto(&err, info.FullMethod)
+	wrapped := middleware.WrapServerStream(stream)
+	if strings.HasPrefix(info.FullMethod, healthMethods) {
+		var stop context.CancelFunc
+		wrapped.WrappedContext, stop = s.endingAfterDrain(stream.Context())
+		defer stop()
+		return handler(service, wrapped)
+	}
+	caller, err := s.files.tokens.Authenticate(stream.Context())
+	if err != nil {
+		return err
+	}
+	// The pipeline asks about each of its calls.
+	if info.FullMethod != pb.PipelineService_Pipeline_FullMethodName && !strings.HasPrefix(info.FullMethod, reflectionMethods) {
+		if err := caller.MayAdminister(); err != nil {
+			return err
+		}
+		s.log.Info("audit", "who", caller.Name, "action", actionOf(info.FullMethod))
+	}
+	wrapped.WrappedContext = access.WithCaller(stream.Context(), caller)
+	return handler(service, wrapped)
+}
+
+// endingAfterDrain ends a health watch, which would otherwise hold the shutdown up, once it
+// has had time to deliver NOT_SERVING.
+func (s *Server) endingAfterDrain(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, stop := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-s.draining:
+			time.AfterFunc(healthEvery, stop)
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, stop
+}
+
+func (s *Server) recoverInto(err *error, method string) {
+	if cause := recover(); cause != nil {
+		// Only the type is logged, since the value may quote a request.
+		s.log.Error("panic", "method", method, "type", fmt.Sprintf("%T", cause), "stack", string(debug.Stack()))
+		*err = refusal.New(refusal.CheckFailed, "internal error")
+	}
+}

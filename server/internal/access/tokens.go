@@ -1,0 +1,99 @@
+// Package access decides who may call what. gRPC and REST both ask it.
+package access
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/onceward/onceward/server/internal/policy"
+	"github.com/onceward/onceward/server/internal/yamlfile"
+)
+
+const minTokenLength = 16
+
+// Tokens are the callers that a token file names. Without any, callers need no token.
+type Tokens []token
+
+type token struct {
+	// Hashes have one length, so comparing them reveals nothing of a token's own.
+	hash   [sha256.Size]byte
+	caller Caller
+}
+
+type tokenEntry struct {
+	Name  string   `yaml:"name"`
+	Role  string   `yaml:"role"`
+	APIs  []string `yaml:"apis"`
+	Token string   `yaml:"token"`
+}
+
+// LoadTokens reads a token file.
+func LoadTokens(path string) (Tokens, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var file struct {
+		Tokens []tokenEntry `yaml:"tokens"`
+	}
+	if err := yamlfile.Decode(path, text, &file); err != nil {
+		return nil, err
+	}
+	if len(file.Tokens) == 0 {
+		return nil, fmt.Errorf("%s: it lists no tokens", path)
+	}
+	var tokens Tokens
+	for i, entry := range file.Tokens {
+		entry.Token = strings.TrimSpace(entry.Token)
+		caller, err := entry.caller()
+		if err == nil && tokens.find(entry.Token) != nil {
+			err = errors.New("its token is also an earlier entry's")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: entry %d (%q): %w", path, i+1, entry.Name, err)
+		}
+		tokens = append(tokens, token{hash: sha256.Sum256([]byte(entry.Token)), caller: caller})
+	}
+	return tokens, nil
+}
+
+func (e tokenEntry) caller() (Caller, error) {
+	role := strings.ToLower(strings.TrimSpace(e.Role))
+	caller := Caller{Name: e.Name, admin: role == "admin", apis: map[string]bool{}}
+	switch {
+	case strings.TrimSpace(e.Name) == "":
+		return caller, errors.New("name is required; the audit log shows it")
+	case len(e.Token) < minTokenLength || strings.ContainsFunc(e.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return caller, fmt.Errorf("token must be at least %d ASCII characters with no spaces; `openssl rand -hex 32` makes one", minTokenLength)
+	case role != "admin" && role != "checker":
+		return caller, errors.New("role must be admin or checker")
+	case caller.admin && e.APIs != nil:
+		return caller, errors.New("apis does not limit an admin; remove it, or use the role checker")
+	case !caller.admin && e.APIs == nil:
+		return caller, errors.New("a checker needs apis, the APIs that it may check; [] allows only reading metrics")
+	}
+	for _, api := range e.APIs {
+		api = strings.TrimPrefix(api, "apis/")
+		if policy.CheckID(api) != nil {
+			return caller, fmt.Errorf("%q is not the id of an API", api)
+		}
+		caller.apis[api] = true
+	}
+	return caller, nil
+}
+
+// find takes the same time whichever token matches, and however nearly.
+func (t Tokens) find(presented string) *Caller {
+	hash := sha256.Sum256([]byte(presented))
+	var found *Caller
+	for i := range t {
+		if subtle.ConstantTimeCompare(hash[:], t[i].hash[:]) == 1 {
+			found = &t[i].caller
+		}
+	}
+	return found
+}

@@ -1,0 +1,158 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/propagation"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/onceward/onceward/gen/idempotency/v1"
+	"github.com/onceward/onceward/interceptor/pipeline/frame"
+	"github.com/onceward/onceward/interceptor/refusal"
+	"github.com/onceward/onceward/server/internal/access"
+)
+
+const (
+	// A stream with this many calls unanswered is not read until some are.
+	maxCallsPerStream = 2048
+	// Workers are kept because growing a new goroutine's stack costs as much as a check.
+	maxIdleWorkers = 256
+)
+
+// Pipeline implements PipelineService by passing each call to the Service.
+type Pipeline struct {
+	pb.UnimplementedPipelineServiceServer
+	checks   *Service
+	draining <-chan struct{}
+}
+
+// NewPipeline returns the service. When draining is closed, clients are asked to move on.
+func NewPipeline(checks *Service, draining <-chan struct{}) *Pipeline {
+	return &Pipeline{checks: checks, draining: draining}
+}
+
+// Pipeline implements PipelineService.
+func (p *Pipeline) Pipeline(stream pb.PipelineService_PipelineServer) error {
+	answers := make(chan frame.Part, maxCallsPerStream)
+	unanswered := make(chan struct{}, maxCallsPerStream)
+	received := make(chan error, 1)
+	go func() { received <- p.receive(stream, answers, unanswered) }()
+
+	var ended error
+	for draining := p.draining; received != nil || len(answers) > 0; {
+		message := &pb.PipelineResponse{}
+		select {
+		case ended = <-received:
+			received = nil
+			continue
+		case <-draining:
+			draining, message.Draining = nil, true
+		case first := <-answers:
+			for range frame.Fill(message, first, answers) {
+				<-unanswered
+			}
+		}
+		_ = stream.Send(message) // if the client has gone, receive ends too
+	}
+	if errors.Is(ended, io.EOF) {
+		return nil
+	}
+	return ended
+}
+
+// receive returns once the stream has ended and every call has its answer.
+func (p *Pipeline) receive(stream pb.PipelineService_PipelineServer, answers chan<- frame.Part, unanswered chan<- struct{}) error {
+	ctx, caller := stream.Context(), access.CallerOf(stream.Context())
+	handOver := make(chan *pb.PipelineCall)
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	defer close(handOver)
+	for kept := 0; ; {
+		calls, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		for _, call := range calls.Calls {
+			unanswered <- struct{}{}
+			select {
+			case handOver <- call:
+				continue
+			default:
+				kept++
+			}
+			stays := kept <= maxIdleWorkers
+			workers.Go(func() {
+				for ; call != nil; call = <-handOver {
+					if answers <- p.answer(ctx, caller, call); !stays {
+						return
+					}
+				}
+			})
+		}
+	}
+}
+
+func (p *Pipeline) answer(ctx context.Context, caller *access.Caller, call *pb.PipelineCall) frame.Part {
+	if call.TimeoutMs > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Duration(call.TimeoutMs)*time.Millisecond)
+		defer cancel()
+	}
+	if call.Traceparent != "" {
+		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": call.Traceparent})
+	}
+	answer := &pb.PipelineAnswer{Id: call.Id}
+	var part frame.Part
+	err := p.dispatch(ctx, caller, call, answer)
+	if err == nil {
+		part, err = frame.Encode(answer)
+	}
+	if err != nil {
+		// A status of ours always encodes.
+		encoded, _ := proto.Marshal(status.Convert(err).Proto())
+		answer.Result = &pb.PipelineAnswer_Status{Status: encoded}
+		part, _ = frame.Encode(answer)
+	}
+	return part
+}
+
+func (p *Pipeline) dispatch(ctx context.Context, caller *access.Caller, call *pb.PipelineCall, answer *pb.PipelineAnswer) error {
+	switch request := call.Request.(type) {
+	case *pb.PipelineCall_CheckAndClaim:
+		if request.CheckAndClaim.GetAttemptId() == "" {
+			return refusal.New(refusal.RequestInvalid, "a pipelined check needs an attemptId")
+		}
+		out, err := permitted(ctx, caller, request.CheckAndClaim, p.checks.CheckAndClaim)
+		answer.Result = &pb.PipelineAnswer_CheckAndClaim{CheckAndClaim: out}
+		return err
+	case *pb.PipelineCall_Complete:
+		out, err := permitted(ctx, caller, request.Complete, p.checks.Complete)
+		answer.Result = &pb.PipelineAnswer_Complete{Complete: out}
+		return err
+	case *pb.PipelineCall_Release:
+		out, err := permitted(ctx, caller, request.Release, p.checks.Release)
+		answer.Result = &pb.PipelineAnswer_Release{Release: out}
+		return err
+	case *pb.PipelineCall_Renew:
+		out, err := permitted(ctx, caller, request.Renew, p.checks.Renew)
+		answer.Result = &pb.PipelineAnswer_Renew{Renew: out}
+		return err
+	default:
+		return refusal.New(refusal.RequestInvalid, "the call holds no request")
+	}
+}
+
+// Request is a call of CheckService.
+type Request interface{ GetApi() string }
+
+func permitted[In Request, Out proto.Message](ctx context.Context, caller *access.Caller, in In, method func(context.Context, In) (Out, error)) (out Out, err error) {
+	if err := caller.MayCheck(APIID(in.GetApi())); err != nil {
+		return out, err
+	}
+	return method(ctx, in)
+}

@@ -1,0 +1,104 @@
+package check
+
+import (
+	"context"
+
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	pb "github.com/onceward/onceward/gen/idempotency/v1"
+	"github.com/onceward/onceward/interceptor/refusal"
+	"github.com/onceward/onceward/server/internal/claim"
+	"github.com/onceward/onceward/server/internal/policy"
+)
+
+type settlement interface {
+	GetApi() string
+	GetClaimToken() string
+}
+
+// settle does not consult the catalog: a claim must settle even if its API has been deleted.
+func (s *Service) settle(ctx context.Context, call string, in settlement, size int, apply func(claim.Token) (*claim.Stored, error)) (*claim.Stored, error) {
+	observed := s.observe(ctx, call)
+	record, err := s.admitSettlement(in, size, apply)
+	if err != nil {
+		refused := s.refuse(ctx, err)
+		s.cfg.Metrics.FailedSettlement(call, outcomeNames[refused.Reason])
+		observed.end("", outcomeNames[refused.Reason])
+		return nil, refused
+	}
+	observed.end(record.Key.API, "settled")
+	return record, nil
+}
+
+func (s *Service) admitSettlement(in settlement, size int, apply func(claim.Token) (*claim.Stored, error)) (*claim.Stored, error) {
+	api := APIID(in.GetApi())
+	if policy.CheckID(api) != nil {
+		return nil, refusal.New(refusal.RequestInvalid, "api must be apis/{id}, as it was in CheckAndClaim")
+	}
+	token, err := claim.ParseToken(api, in.GetClaimToken())
+	if err != nil {
+		return nil, err
+	}
+	if err := s.settlements.enter(size); err != nil {
+		return nil, err
+	}
+	defer s.settlements.leave(size)
+	return apply(token)
+}
+
+// Complete implements CheckService.
+func (s *Service) Complete(ctx context.Context, in *pb.CompleteRequest) (*pb.CompleteResponse, error) {
+	given := in.GetResponse()
+	record, err := s.settle(ctx, callComplete, in, len(given.GetBody())+len(given.GetBodyBytes()), func(token claim.Token) (*claim.Stored, error) {
+		if in.GetOutcomeUnknown() {
+			return s.cfg.Engine.Abandon(ctx, token)
+		}
+		if err := checkStatus(given); err != nil {
+			return nil, err
+		}
+		return s.cfg.Engine.Complete(ctx, token, given, in.GetBodyOmitted())
+	})
+	if err != nil {
+		return nil, err
+	}
+	if in.GetOutcomeUnknown() {
+		s.cfg.Metrics.Abandoned(record.Key.API, "reported")
+	}
+	return &pb.CompleteResponse{Released: record.State == claim.Released, Retained: len(record.Response) > 0}, nil
+}
+
+func checkStatus(given *pb.Response) error {
+	if code := given.GetStatus(); code < 200 || code > 599 {
+		return refusal.New(refusal.RequestInvalid, "response.status must be an HTTP status from 200 to 599")
+	}
+	return nil
+}
+
+// Release implements CheckService.
+func (s *Service) Release(ctx context.Context, in *pb.ReleaseRequest) (*pb.ReleaseResponse, error) {
+	_, err := s.settle(ctx, callRelease, in, 0, func(token claim.Token) (*claim.Stored, error) {
+		return s.cfg.Engine.Release(ctx, token, in.GetNotStarted())
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &pb.ReleaseResponse{}, nil
+}
+
+// Renew implements CheckService.
+func (s *Service) Renew(ctx context.Context, in *pb.RenewRequest) (*pb.RenewResponse, error) {
+	record, err := s.settle(ctx, callRenew, in, 0, func(token claim.Token) (*claim.Stored, error) {
+		return s.cfg.Engine.Renew(ctx, token)
+	})
+	if err != nil {
+		return nil, err
+	}
+	out := &pb.RenewResponse{}
+	if record.Replay {
+		out.Hold = durationpb.New(record.Hold.Duration())
+	}
+	return out, nil
+}
+
+func plainMessage(err error) string { return status.Convert(err).Message() }

@@ -1,0 +1,143 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"reflect"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"go.opentelemetry.io/otel/propagation"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/onceward/onceward/gen/idempotency/v1"
+	"github.com/onceward/onceward/interceptor/refusal"
+)
+
+// JSON escapes can triple a text body.
+const restEscapeFactor = 3
+
+// rest is the gateway, behind what it lacks: a limit on bodies, and strict JSON.
+type rest struct {
+	server  *Server
+	gateway *runtime.ServeMux
+	json    *strictJSON
+}
+
+func (s *Server) newREST() (*rest, error) {
+	json := &strictJSON{}
+	gateway := runtime.NewServeMux(
+		runtime.WithMarshalerOption(runtime.MIMEWildcard, json),
+		runtime.WithErrorHandler(refusal.GatewayErrorHandler(writeGatewayError)),
+		runtime.WithRoutingErrorHandler(writeRoutingError),
+		runtime.WithDisablePathLengthFallback(),
+		// The gateway always forwards Authorization, and nothing else is wanted.
+		runtime.WithIncomingHeaderMatcher(func(string) (string, bool) { return "", false }),
+	)
+	conn := &gatewayConn{intercept: s.interceptUnary, methods: map[string]gatewayMethod{}}
+	s.register(conn)
+	ctx := context.Background()
+	return &rest{server: s, gateway: gateway, json: json}, errors.Join(
+		pb.RegisterCheckServiceHandlerClient(ctx, gateway, pb.NewCheckServiceClient(conn)),
+		pb.RegisterPolicyServiceHandlerClient(ctx, gateway, pb.NewPolicyServiceClient(conn)),
+		pb.RegisterRecordServiceHandlerClient(ctx, gateway, pb.NewRecordServiceClient(conn)),
+	)
+}
+
+func (h *rest) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// The interceptor asks again. Asking first keeps a stranger's body from being read.
+	if _, err := h.server.files.tokens.Bearer(r.Header.Values("Authorization")); err != nil {
+		h.fail(w, r, err)
+		return
+	}
+	body, err := h.readBody(w, r)
+	if err != nil {
+		h.fail(w, r, err)
+		return
+	}
+	ctx := r.Context()
+	if r.TLS != nil {
+		ctx = peer.NewContext(ctx, &peer.Peer{AuthInfo: credentials.TLSInfo{State: *r.TLS}})
+	}
+	if h.server.cfg.Traces != nil {
+		ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(r.Header))
+	}
+	r = r.WithContext(ctx)
+	r.Body = io.NopCloser(bytes.NewReader(bytes.TrimPrefix(body, []byte("\ufeff"))))
+	// curl labels its JSON a form, which the gateway would parse as one.
+	r.Header.Set("Content-Type", "application/json")
+	h.gateway.ServeHTTP(w, r)
+}
+
+func (h *rest) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	limit := int64(h.server.cfg.MaxBodyBytes)*restEscapeFactor + envelopeBytes
+	tooLarge := func() error {
+		return refusal.New(refusal.RequestTooLarge, fmt.Sprintf("the call is over the limit of %d bytes of JSON, for a body of at most %d", limit, h.server.cfg.MaxBodyBytes))
+	}
+	if r.ContentLength > limit {
+		return nil, tooLarge()
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, tooLarge()
+	} else if err != nil {
+		return nil, refusal.New(refusal.RequestInvalid, "the call's body did not arrive whole")
+	}
+	return body, nil
+}
+
+func (h *rest) fail(w http.ResponseWriter, r *http.Request, err error) {
+	runtime.HTTPError(r.Context(), h.gateway, h.json, w, r, err)
+}
+
+func writeGatewayError(ctx context.Context, mux *runtime.ServeMux, marshaler runtime.Marshaler, w http.ResponseWriter, r *http.Request, err error) {
+	runtime.DefaultHTTPErrorHandler(ctx, mux, marshaler, bearerChallenge{w}, r, err)
+}
+
+// bearerChallenge replaces the gateway's WWW-Authenticate, which is the error's message.
+type bearerChallenge struct{ http.ResponseWriter }
+
+func (w bearerChallenge) WriteHeader(code int) {
+	if code == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	w.ResponseWriter.WriteHeader(code)
+}
+
+// writeRoutingError keeps 405, which the gateway would turn into 501.
+func writeRoutingError(ctx context.Context, mux *runtime.ServeMux, marshaler runtime.Marshaler, w http.ResponseWriter, r *http.Request, code int) {
+	if code != http.StatusMethodNotAllowed {
+		runtime.DefaultRoutingErrorHandler(ctx, mux, marshaler, w, r, code)
+		return
+	}
+	runtime.HTTPError(ctx, mux, marshaler, w, r, &runtime.HTTPStatusError{HTTPStatus: code, Err: status.Error(codes.Unimplemented, http.StatusText(code))})
+}
+
+// strictJSON refuses unknown fields, and anything after the value.
+type strictJSON struct{ runtime.JSONPb }
+
+func (*strictJSON) NewDecoder(r io.Reader) runtime.Decoder {
+	return runtime.DecoderFunc(func(into any) error {
+		var text bytes.Buffer
+		if _, err := io.Copy(&text, r); err != nil {
+			return err
+		}
+		if len(bytes.TrimSpace(text.Bytes())) == 0 {
+			return io.EOF
+		}
+		// The gateway passes a pointer to the field when one field is the body.
+		if field := reflect.ValueOf(into).Elem(); field.Kind() == reflect.Pointer {
+			field.Set(reflect.New(field.Type().Elem()))
+			into = field.Interface()
+		}
+		return protojson.Unmarshal(text.Bytes(), into.(proto.Message))
+	})
+}
