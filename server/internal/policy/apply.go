@@ -170,3 +170,12 @@ func checkHeaderStays(d declaration, stored *pb.Policy) error {
 	}
 	return nil
 }
+
+// CheckSelfContained says whether an empty catalog would accept the request.
+func CheckSelfContained(req *pb.ApplyRequest) error {
+	declared, err := declare(req)
+	if err == nil {
+		_, err = newState().plan(declared)
+	}
+	return err
+}
