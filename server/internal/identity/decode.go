@@ -2,6 +2,9 @@ package identity
 
 import (
 	"bytes"
+	"compress/flate"
+	"compress/gzip"
+	"compress/zlib"
 	"errors"
 	"fmt"
 	"io"
@@ -9,9 +12,6 @@ import (
 	"strings"
 
 	"github.com/andybalholm/brotli"
-	"github.com/klauspost/compress/flate"
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 )
 
@@ -29,9 +29,11 @@ var (
 	ErrUnknownEncoding = errors.New("the Content-Encoding is not gzip, deflate, zstd, br or identity")
 
 	errTooManyCodings = fmt.Errorf("the Content-Encoding lists more than the limit of %d codings", maxCodings)
+	errTrailingBytes  = errors.New("bytes follow the end of the stream")
 )
 
-type opener func(body []byte, limit int) (io.ReadCloser, error)
+// opener starts to decode body. It leaves in source whatever follows the stream.
+type opener func(body []byte, source *bytes.Reader, limit int) (io.ReadCloser, error)
 
 var openers = map[string]opener{
 	"gzip":    openGzip,
@@ -85,45 +87,55 @@ func within(body []byte, limit int) ([]byte, error) {
 }
 
 func undo(open opener, body []byte, limit int) ([]byte, error) {
-	reader, err := open(body, limit)
+	limit = min(limit, largestMaxBody)
+	source := bytes.NewReader(body)
+	reader, err := open(body, source, limit)
 	if err != nil {
 		return nil, err
 	}
 	defer reader.Close()
-	decoded, err := io.ReadAll(io.LimitReader(reader, int64(min(limit, largestMaxBody))+1))
-	if err != nil {
+	decoded, err := io.ReadAll(io.LimitReader(reader, int64(limit)+1))
+	switch {
+	case err != nil:
 		return nil, err
+	case len(decoded) > limit:
+		return nil, ErrTooLarge
+	case source.Len() > 0:
+		// A backend might read them, so two bodies that differ only there are not one.
+		return nil, errTrailingBytes
 	}
-	return within(decoded, min(limit, largestMaxBody))
+	return decoded, nil
 }
 
-func openGzip(body []byte, _ int) (io.ReadCloser, error) {
-	return gzip.NewReader(bytes.NewReader(body))
+func openGzip(_ []byte, source *bytes.Reader, _ int) (io.ReadCloser, error) {
+	return gzip.NewReader(source)
 }
 
 // openDeflate reads zlib, which HTTP means by the name, and the bare stream that some send.
-func openDeflate(body []byte, _ int) (io.ReadCloser, error) {
-	reader, err := zlib.NewReader(bytes.NewReader(body))
+// klauspost's inflater would not do: it takes a stream cut inside a match for a clean end.
+func openDeflate(body []byte, source *bytes.Reader, _ int) (io.ReadCloser, error) {
+	reader, err := zlib.NewReader(source)
 	if errors.Is(err, zlib.ErrHeader) {
-		return flate.NewReader(bytes.NewReader(body)), nil
+		source.Reset(body)
+		return flate.NewReader(source), nil
 	}
 	return reader, err
 }
 
-func openZstd(body []byte, limit int) (io.ReadCloser, error) {
-	window := uint64(max(min(limit, largestMaxBody), zstdWindow))
+func openZstd(body []byte, source *bytes.Reader, limit int) (io.ReadCloser, error) {
+	window := uint64(max(limit, zstdWindow))
 	// A frame that declares its size needs no decoding to be refused.
 	var header zstd.Header
 	if header.Decode(body) == nil && header.FrameContentSize > window {
 		return nil, ErrTooLarge
 	}
-	reader, err := zstd.NewReader(bytes.NewReader(body), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(window))
+	reader, err := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(window))
 	if err != nil {
 		return nil, err
 	}
 	return reader.IOReadCloser(), nil
 }
 
-func openBrotli(body []byte, _ int) (io.ReadCloser, error) {
-	return io.NopCloser(brotli.NewReader(bytes.NewReader(body))), nil
+func openBrotli(_ []byte, source *bytes.Reader, _ int) (io.ReadCloser, error) {
+	return io.NopCloser(brotli.NewReader(source)), nil
 }

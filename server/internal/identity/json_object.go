@@ -2,23 +2,18 @@ package identity
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
 	"slices"
 )
 
-const (
-	// foldAbove is the size past which an object is replaced by its hash. Without that, sorting
-	// would move a deeply nested byte once for each object around it.
-	foldAbove  = 1024
-	prefixSize = 8
-)
+// foldAbove is the size past which an object is replaced by its hash. Without that, sorting
+// would move a deeply nested byte once for each object around it.
+const foldAbove = 1024
 
 // member locates a name and its value in jsonReader.out.
 type member struct {
-	// prefix holds the first bytes of the name, which settle most comparisons.
+	// prefix holds eight bytes of the name, which settle most comparisons.
 	prefix     uint64
 	start, end uint32
 }
@@ -86,33 +81,6 @@ func roomForOne[T member | formField](list []T) []T {
 		return list
 	}
 	return slices.Grow(list, len(list)+1)
-}
-
-func prefixOf(name []byte) uint64 {
-	if len(name) >= prefixSize {
-		return binary.BigEndian.Uint64(name)
-	}
-	var prefix uint64
-	for _, c := range name {
-		prefix = prefix<<8 | uint64(c)
-	}
-	return prefix << (8 * (prefixSize - len(name)))
-}
-
-// sortMembers orders members by their canonical bytes, and reports whether any moved.
-func (r *jsonReader) sortMembers(members []member) bool {
-	out := r.out
-	compare := func(a, b member) int {
-		if a.prefix != b.prefix {
-			return cmp.Compare(a.prefix, b.prefix)
-		}
-		return bytes.Compare(out[a.start:a.end], out[b.start:b.end])
-	}
-	if slices.IsSortedFunc(members, compare) {
-		return false
-	}
-	slices.SortFunc(members, compare)
-	return true
 }
 
 func (r *jsonReader) repeatsName(sorted []member) bool {
