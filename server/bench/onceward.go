@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+
+	"google.golang.org/grpc"
+
+	"github.com/onceward/onceward/docs/examples/payments/paymentsv1"
+	pb "github.com/onceward/onceward/gen/idempotency/v1"
+	"github.com/onceward/onceward/interceptor"
+	"github.com/onceward/onceward/interceptor/pipeline"
+	"github.com/onceward/onceward/server"
+)
+
+// The two APIs, each under the policy of its name.
+const (
+	replayAPI = "replay"
+	rejectAPI = "reject"
+)
+
+const policies = `
+policies:
+  replay: {displayName: Replay, mode: replay, window: 1h}
+  reject: {displayName: Reject, headerName: Idempotency-Key, window: 1h}
+apis:
+  replay: {policy: replay}
+  reject: {policy: reject}
+`
+
+const proxyRoutes = `
+listen: 127.0.0.1:0
+routes: [{prefix: /, upstream: "http://%s", api: replay, client: {header: X-Client-Id}}]
+`
+
+func numberedAPI(number int64) string { return fmt.Sprint("api-", number) }
+
+func (s *stage) startEngine(cfg server.Config) (*server.Server, error) {
+	cfg.Policies = []byte(policies)
+	for number := range int64(s.APIs) {
+		cfg.Policies = fmt.Appendf(cfg.Policies, "  %s: {policy: reject}\n", numberedAPI(number))
+	}
+	cfg.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	engine, err := server.Start(s.ctx, cfg)
+	if err == nil {
+		s.shutdown = func() error { return engine.Shutdown(context.Background()) }
+	}
+	return engine, err
+}
+
+// serveService is what `onceward serve` runs, on its defaults.
+func serveService(s *stage) error {
+	cfg := server.Config{GRPCAddr: anyPort, HTTPAddr: anyPort, Etcd: server.Etcd{Endpoints: s.Backend}}
+	if s.Backend == nil {
+		cfg.DataDir = s.Dir
+	}
+	if s.Upstream != "" {
+		cfg.ProxyFile = s.Dir + ".yaml"
+		if err := os.WriteFile(cfg.ProxyFile, fmt.Appendf(nil, proxyRoutes, s.Upstream), 0o600); err != nil {
+			return err
+		}
+	}
+	engine, err := s.startEngine(cfg)
+	if err == nil {
+		s.serving = addresses{GRPC: engine.GRPCAddr(), HTTP: engine.HTTPAddr(), Proxy: engine.ProxyAddr()}
+	}
+	return err
+}
+
+func (s *stage) checkClient() (pb.CheckServiceClient, error) {
+	if s.Backend != nil {
+		conn, err := dial(s.Backend[0])
+		return pipeline.NewClient(conn), err
+	}
+	engine, err := s.startEngine(server.Config{DataDir: s.Dir})
+	if err != nil {
+		return nil, err
+	}
+	return engine.CheckClient(), nil
+}
+
+// serveApp guards the shop, with the engine in the process unless there is a service.
+func serveApp(s *stage) error {
+	client, err := s.checkClient()
+	if err != nil {
+		return err
+	}
+	guard, mux := interceptor.NewGuard(client), http.NewServeMux()
+	for _, api := range []string{replayAPI, rejectAPI} {
+		once := guard.Middleware(api, func(r *http.Request) (string, error) { return r.Header.Get(clientHeader), nil })
+		mux.Handle("/"+api, once(s.shop))
+	}
+	rpc := grpc.NewServer(grpc.NumStreamWorkers(grpcWorkers), grpc.UnaryInterceptor(
+		guard.UnaryServerInterceptor(replayAPI, func(context.Context) (string, error) { return clientName, nil })))
+	paymentsv1.RegisterPaymentServiceServer(rpc, s.shop)
+	var httpErr error
+	s.serving.HTTP, httpErr = serveHTTP(mux)
+	s.serving.GRPC, err = listen(rpc.Serve)
+	return errors.Join(err, httpErr)
+}
+
+// serveBackend is the shop on net/http with no guard.
+func serveBackend(s *stage) (err error) {
+	s.serving.HTTP, err = serveHTTP(s.shop)
+	return err
+}
