@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
@@ -18,8 +19,10 @@ import (
 )
 
 const (
-	// envelopeBytes is the room that a call gets beyond its body.
-	envelopeBytes = 1 << 20
+	// A stream may send this much that nobody has asked for. Left to itself, grpc-go would
+	// raise that to 16 MiB.
+	streamWindow     = 64 << 10
+	connectionWindow = 16 << 20
 	// Workers are kept because growing a new goroutine's stack costs as much as a check.
 	grpcWorkers = 256
 	healthEvery = 100 * time.Millisecond
@@ -36,7 +39,10 @@ func (s *Server) serveGRPC() {
 	options := []grpc.ServerOption{
 		grpc.UnaryInterceptor(s.interceptUnary),
 		grpc.StreamInterceptor(s.interceptStream),
-		grpc.MaxRecvMsgSize(s.cfg.MaxBodyBytes + envelopeBytes),
+		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticConnWindowSize(connectionWindow),
+		// A client queues what is over this, so it leaves room for the excess to be refused.
+		grpc.MaxConcurrentStreams(uint32(min(2*s.cfg.MaxInFlight+2*maxArrivals, math.MaxInt32))),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.NumStreamWorkers(grpcWorkers),
 		grpc.ConnectionTimeout(headerTimeout),
@@ -51,16 +57,17 @@ func (s *Server) serveGRPC() {
 			otelgrpc.WithTracerProvider(s.cfg.Traces), otelgrpc.WithPropagators(propagation.TraceContext{}))))
 	}
 	s.grpc = grpc.NewServer(options...)
-	s.register(s.grpc)
-	pb.RegisterPipelineServiceServer(s.grpc, check.NewPipeline(s.checks, s.draining))
-	pb.RegisterBackupServiceServer(s.grpc, backupService{store: s.store})
-	reflection.Register(s.grpc)
-	s.serveHealth()
-	s.serve(func() error { return s.grpc.Serve(s.grpcListener) })
+	bounded := boundedServer{s.grpc, newIntake(s.cfg.MaxInFlightBytes, s.cfg.MaxBodyBytes+envelopeBytes), s.files.tokens}
+	s.register(bounded)
+	pb.RegisterPipelineServiceServer(bounded, check.NewPipeline(s.checks, s.draining))
+	pb.RegisterBackupServiceServer(bounded, backupService{store: s.store})
+	reflection.Register(bounded)
+	s.serveHealth(bounded)
+	s.serve(func() error { return s.grpc.Serve(boundConnections(s.grpcListener)) })
 }
 
 // serveHealth keeps following readiness for as long as the server runs.
-func (s *Server) serveHealth() {
+func (s *Server) serveHealth(registrar grpc.ServiceRegistrar) {
 	reporter := health.NewServer()
 	services := s.grpc.GetServiceInfo()
 	report := func() {
@@ -74,7 +81,7 @@ func (s *Server) serveHealth() {
 		}
 	}
 	report()
-	healthpb.RegisterHealthServer(s.grpc, reporter)
+	healthpb.RegisterHealthServer(registrar, reporter)
 	s.serving.Go(func() {
 		defer reporter.Shutdown()
 		for ticks := time.Tick(healthEvery); ; report() {

@@ -20,7 +20,8 @@ import (
 const (
 	maxHeaderBytes = 64 << 10
 	headerTimeout  = 10 * time.Second
-	readTimeout    = 30 * time.Second
+	// This is for the calls that the intake does not watch.
+	readTimeout = headerTimeout + arrivalTimeout
 	// A duplicate may wait a minute for its original.
 	writeTimeout = 2 * time.Minute
 	idleTimeout  = 2 * time.Minute
@@ -65,11 +66,12 @@ func (s *Server) serveHTTP() error {
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 	}
+	listener := boundConnections(s.httpListener)
 	s.serve(func() error {
 		if s.files.tls != nil {
-			return s.http.ServeTLS(s.httpListener, "", "")
+			return s.http.ServeTLS(listener, "", "")
 		}
-		return s.http.Serve(s.httpListener)
+		return s.http.Serve(listener)
 	})
 	return nil
 }

@@ -4,10 +4,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"reflect"
+	"strings"
+	"time"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
 	"go.opentelemetry.io/otel/propagation"
@@ -25,9 +26,10 @@ import (
 // JSON escapes can triple a text body.
 const restEscapeFactor = 3
 
-// rest is the gateway, behind what it lacks: a limit on bodies, and strict JSON.
+// rest is the gateway, behind what it lacks: limits on bodies, and strict JSON.
 type rest struct {
 	server  *Server
+	intake  *intake
 	gateway *runtime.ServeMux
 	json    *strictJSON
 }
@@ -45,7 +47,8 @@ func (s *Server) newREST() (*rest, error) {
 	conn := &gatewayConn{intercept: s.interceptUnary, methods: map[string]gatewayMethod{}}
 	s.register(conn)
 	ctx := context.Background()
-	return &rest{server: s, gateway: gateway, json: json}, errors.Join(
+	bounds := newIntake(s.cfg.MaxInFlightBytes, s.cfg.MaxBodyBytes*restEscapeFactor+envelopeBytes)
+	return &rest{server: s, intake: bounds, gateway: gateway, json: json}, errors.Join(
 		pb.RegisterCheckServiceHandlerClient(ctx, gateway, pb.NewCheckServiceClient(conn)),
 		pb.RegisterPolicyServiceHandlerClient(ctx, gateway, pb.NewPolicyServiceClient(conn)),
 		pb.RegisterRecordServiceHandlerClient(ctx, gateway, pb.NewRecordServiceClient(conn)),
@@ -55,12 +58,15 @@ func (s *Server) newREST() (*rest, error) {
 func (h *rest) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// The interceptor asks again. Asking first keeps a stranger's body from being read.
 	if _, err := h.server.files.tokens.Bearer(r.Header.Values("Authorization")); err != nil {
-		h.fail(w, r, err)
+		h.refuseUnread(w, r, err)
 		return
 	}
-	body, err := h.readBody(w, r)
-	if err != nil {
-		h.fail(w, r, err)
+	share := h.intake.receiptFor(r.URL.Path[strings.LastIndexByte(r.URL.Path, ':')+1:])
+	defer share.release()
+	share.begin(restSender{w})
+	body, err := share.read(r.Body, r.ContentLength)
+	if err = share.arrived(err); err != nil {
+		h.refuseUnread(w, r, err)
 		return
 	}
 	ctx := r.Context()
@@ -77,21 +83,18 @@ func (h *rest) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.gateway.ServeHTTP(w, r)
 }
 
-func (h *rest) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	limit := int64(h.server.cfg.MaxBodyBytes)*restEscapeFactor + envelopeBytes
-	tooLarge := func() error {
-		return refusal.New(refusal.RequestTooLarge, fmt.Sprintf("the call is over the limit of %d bytes of JSON, for a body of at most %d", limit, h.server.cfg.MaxBodyBytes))
+// refuseUnread keeps net/http from waiting for the rest of the body before it answers.
+func (h *rest) refuseUnread(w http.ResponseWriter, r *http.Request, err error) {
+	if r.ProtoMajor == 1 && r.ContentLength != 0 {
+		w.Header().Set("Connection", "close")
 	}
-	if r.ContentLength > limit {
-		return nil, tooLarge()
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, tooLarge()
-	} else if err != nil {
-		return nil, refusal.New(refusal.RequestInvalid, "the call's body did not arrive whole")
-	}
-	return body, nil
+	h.fail(w, r, err)
+}
+
+type restSender struct{ http.ResponseWriter }
+
+func (s restSender) interrupt(*refusal.Error) {
+	_ = http.NewResponseController(s.ResponseWriter).SetReadDeadline(time.Now())
 }
 
 func (h *rest) fail(w http.ResponseWriter, r *http.Request, err error) {

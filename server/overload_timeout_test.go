@@ -1,0 +1,37 @@
+package server
+
+import (
+	"errors"
+	"io"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/onceward/onceward/interceptor/refusal"
+)
+
+type pipeSender struct{ *io.PipeReader }
+
+func (s pipeSender) interrupt(*refusal.Error) { _ = s.Close() }
+
+func TestATrickleHoldsLittleAndIsCutOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in, began := newIntake(DefaultMaxInFlightBytes, DefaultMaxBodyBytes), time.Now()
+		from, to := io.Pipe()
+		go func() {
+			for err := error(nil); err == nil; time.Sleep(time.Second) {
+				_, err = to.Write(make([]byte, 3<<10))
+			}
+		}()
+		share := in.receiptFor("CheckAndClaim")
+		share.begin(pipeSender{from})
+		_, err := share.read(from, DefaultMaxBodyBytes)
+		if err = share.arrived(err); !errors.Is(err, errTooSlow) || time.Since(began) != arrivalTimeout {
+			t.Errorf("got %v after %v", err, time.Since(began))
+		}
+		if held := in.checks.bytes.Load(); held != 128<<10 {
+			t.Errorf("90 KiB held %d bytes, want 128 KiB", held)
+		}
+		time.Sleep(time.Minute)
+	})
+}
