@@ -22,8 +22,6 @@ import (
 
 const memberFolder = "etcd"
 
-var noTrace = traceutil.TODO()
-
 // member is an etcd inside this process. It has no listeners, so nothing else can reach it.
 type member struct {
 	etcd   *embed.Etcd
@@ -116,7 +114,8 @@ func (m *member) get(_ context.Context, key []byte) (Entry, error) {
 	if m.closed {
 		return Entry{}, ErrClosed
 	}
-	view := m.etcd.Server.KV().Read(mvcc.SharedBufReadTxMode, noTrace)
+	// Even an empty trace collects steps, so reads cannot share one.
+	view := m.etcd.Server.KV().Read(mvcc.SharedBufReadTxMode, traceutil.TODO())
 	defer view.End()
 	found, err := view.Range(context.Background(), key, nil, mvcc.RangeOptions{})
 	if err != nil {
