@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
 
@@ -24,6 +26,7 @@ const (
 	connectTimeout = 5 * time.Second
 	// Several batches in flight hide the round trips, and one stuck on a dead member.
 	clusterBatchesInFlight = 2
+	neverWrittenKey        = "#probe"
 )
 
 // Cluster is an existing etcd cluster.
@@ -44,7 +47,7 @@ func openCluster(ctx context.Context, cfg Config) (backend, error) {
 	prefix := strings.TrimSuffix(cmp.Or(cluster.Prefix, DefaultPrefix), "/") + "/"
 	client, err := connect(ctx, cluster, prefix)
 	if err != nil {
-		return backend{}, fmt.Errorf("cannot use etcd at %s: %w", strings.Join(cluster.Endpoints, ","), err)
+		return backend{}, fmt.Errorf("cannot use etcd at %s: %s", strings.Join(cluster.Endpoints, ","), status.Convert(err).Message())
 	}
 	kv := clientv3.RetryKVClient(client)
 	txn := func(ctx context.Context, request *etcdserverpb.TxnRequest) (*etcdserverpb.TxnResponse, error) {
@@ -89,8 +92,49 @@ func openCluster(ctx context.Context, cfg Config) (backend, error) {
 	}, nil
 }
 
-// connect returns a client that has read from the prefix once.
-func connect(ctx context.Context, cluster Cluster, prefix string) (*clientv3.Client, error) {
+// connect returns a client that has reached the cluster, and may do all that the store will ask.
+func connect(ctx context.Context, cluster Cluster, prefix string) (_ *clientv3.Client, err error) {
+	if cluster.TLS, err = tlsForAll(cluster); err != nil {
+		return nil, err
+	}
+	ctx = withoutValues{ctx}
+	if cluster.Username != "" {
+		// A login that cannot connect does not say why, so first connect without one.
+		anonymous, err := dial(ctx, Cluster{Endpoints: cluster.Endpoints, TLS: cluster.TLS}, prefix)
+		if err == nil {
+			_ = anonymous.Close()
+		} else if status.Code(err) == codes.DeadlineExceeded {
+			return nil, err
+		}
+	}
+	client, err := dial(ctx, cluster, prefix)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkPermissions(ctx, client, cluster, prefix); err != nil {
+		_ = client.Close()
+		return nil, err
+	}
+	return client, nil
+}
+
+// tlsForAll keeps etcd's client from dropping TLS, which it decides by the first endpoint alone.
+func tlsForAll(cluster Cluster) (*tls.Config, error) {
+	anyStartsWith := func(scheme string) bool {
+		return slices.ContainsFunc(cluster.Endpoints, func(endpoint string) bool { return strings.HasPrefix(strings.ToLower(endpoint), scheme) })
+	}
+	secured := cluster.TLS
+	if secured == nil && anyStartsWith("https://") {
+		secured = &tls.Config{MinVersion: tls.VersionTLS12}
+	}
+	if secured != nil && anyStartsWith("http://") {
+		return nil, errors.New("an http:// endpoint would switch TLS off; write https://, or no scheme")
+	}
+	return secured, nil
+}
+
+// dial returns a client that has read from the prefix once.
+func dial(ctx context.Context, cluster Cluster, prefix string) (*clientv3.Client, error) {
 	reconnect := backoff.DefaultConfig
 	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, time.Second
 	client, err := clientv3.New(clientv3.Config{
@@ -107,14 +151,30 @@ func connect(ctx context.Context, cluster Cluster, prefix string) (*clientv3.Cli
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(withoutValues{ctx}, connectTimeout)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	// The raw call keeps the reason a connection failed, which the client's own call drops.
 	_, err = etcdserverpb.NewKVClient(client.ActiveConnection()).
 		Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(prefix + catalogVersionKey)}, grpc.WaitForReady(true))
 	if err != nil {
 		_ = client.Close()
-		return nil, errors.New(status.Convert(err).Message())
+		return nil, err
 	}
 	return client, nil
+}
+
+// checkPermissions asks for a delete and a compaction that change nothing. etcd allows both
+// when it is out of space, and any failure but a denial is left to readiness.
+func checkPermissions(ctx context.Context, client *clientv3.Client, cluster Cluster, prefix string) error {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	if _, err := client.Delete(ctx, prefix+neverWrittenKey); errors.Is(err, rpctypes.ErrPermissionDenied) {
+		return errors.New("permission denied: the user may not write under " + prefix)
+	}
+	if cluster.Compact {
+		if _, err := client.Compact(ctx, 0); errors.Is(err, rpctypes.ErrPermissionDenied) {
+			return errors.New("permission denied: only etcd's role root may compact")
+		}
+	}
+	return nil
 }
