@@ -27,17 +27,16 @@ func Backup(ctx context.Context, cfg Config, to io.Writer) error {
 // VerifyBackup reads a backup to its end.
 func VerifyBackup(from io.Reader) (Contents, error) { return backup.Verify(from) }
 
-// Restore loads a backup into the store that cfg names, which must have no policies or APIs
-// yet. Nothing is written unless the whole file is sound.
+// Restore loads a backup into the store that cfg names, which must be empty. Nothing is written
+// unless the whole file is sound. A restore that was interrupted is finished by repeating it,
+// and until then no server starts on the store.
 func Restore(ctx context.Context, cfg Config, from io.ReadSeeker) (restored Contents, err error) {
-	if _, err := backup.Verify(from); err != nil {
-		return restored, err
-	}
-	if _, err := from.Seek(0, io.SeekStart); err != nil {
+	sound, err := backup.Open(from)
+	if err != nil {
 		return restored, err
 	}
 	err = withStore(ctx, cfg, func(opened *store.Store) error {
-		restored, err = backup.Restore(ctx, opened, from)
+		restored, err = sound.Restore(ctx, opened)
 		return err
 	})
 	return restored, err

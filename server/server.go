@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/onceward/onceward/interceptor"
+	"github.com/onceward/onceward/server/internal/backup"
 	"github.com/onceward/onceward/server/internal/check"
 	"github.com/onceward/onceward/server/internal/claim"
 	"github.com/onceward/onceward/server/internal/policy"
@@ -121,6 +122,9 @@ func (s *Server) openServices(ctx context.Context) error {
 	}
 	storeConfig.OnBatch = s.metrics.Batch
 	if s.store, err = store.Open(ctx, storeConfig); err != nil {
+		return err
+	}
+	if _, err := backup.WholeCatalog(ctx, s.store); err != nil {
 		return err
 	}
 	if s.catalog, err = policy.OpenCatalog(ctx, s.store, s.log); err != nil {

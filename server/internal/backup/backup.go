@@ -3,21 +3,16 @@ package backup
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
-	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward/server/internal/claim"
 	"github.com/onceward/onceward/server/internal/store"
 )
 
 const (
-	idSize       = len(store.Key{}.ID)
-	scanPage     = 50_000
-	writesAtOnce = 128
-	// Documents are a few kilobytes at most, so this many fit in one catalog write.
-	documentsAtOnce = store.MaxCatalogChanges / 4
+	idSize   = len(store.Key{}.ID)
+	scanPage = 50_000
 )
 
 // Contents counts what a backup holds.
@@ -30,11 +25,11 @@ type Contents struct {
 
 // Write copies the catalog and the live records. It may run beside traffic.
 func Write(ctx context.Context, from *store.Store, to io.Writer) error {
-	file, err := newFileWriter(to)
+	documents, err := WholeCatalog(ctx, from)
 	if err != nil {
 		return err
 	}
-	documents, _, err := from.LoadCatalog(ctx)
+	file, err := newFileWriter(to)
 	if err != nil {
 		return err
 	}
@@ -72,48 +67,15 @@ func walk(from io.Reader, onDocument func(store.Document), onRecord func(store.K
 			return nil
 		}
 		record, err := claim.Decode(next.value)
-		if err != nil || !record.Live(claim.Now()) {
-			return err
+		if err != nil {
+			return fmt.Errorf("the backup is damaged, or a newer release made it: %w", err)
+		}
+		if !record.Live(claim.Now()) {
+			return nil
 		}
 		held.Records++
 		key := store.Key{API: string(next.name[idSize:]), ID: [idSize]byte(next.name)}
 		return onRecord(key, store.Change{Value: next.value, KeepUntil: record.KeepUntil.Time()})
 	})
 	return held, err
-}
-
-// Restore loads a backup into a store with an empty catalog. The catalog goes in last, so no
-// API can be checked before its records are back, and a restore that failed can be run again.
-func Restore(ctx context.Context, into *store.Store, from io.Reader) (Contents, error) {
-	existing, revision, err := into.LoadCatalog(ctx)
-	if err != nil {
-		return Contents{}, err
-	}
-	if len(existing) > 0 {
-		return Contents{}, errors.New("the store already has policies or APIs; restore into a new data folder or etcd prefix")
-	}
-	var documents []store.Document
-	writes, writing := errgroup.WithContext(ctx)
-	writes.SetLimit(writesAtOnce)
-	held, err := walk(from, func(document store.Document) { documents = append(documents, document) }, func(key store.Key, change store.Change) error {
-		writes.Go(func() error {
-			// A conflict is a record that an earlier try restored.
-			if _, err := into.Swap(writing, key, store.Entry{}, change); !errors.Is(err, store.ErrConflict) {
-				return err
-			}
-			return nil
-		})
-		return writing.Err()
-	})
-	if err := errors.Join(writes.Wait(), err); err != nil {
-		return Contents{}, err
-	}
-	// In order of name APIs precede policies, and groups precede APIs. Until its policy is
-	// back, an API is refused as misconfigured; it never passes.
-	for group := range slices.Chunk(documents, documentsAtOnce) {
-		if revision, err = into.WriteCatalog(ctx, revision, group); err != nil {
-			return Contents{}, err
-		}
-	}
-	return held, nil
 }
