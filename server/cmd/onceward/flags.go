@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -11,18 +12,20 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/onceward/onceward/server"
+	"github.com/onceward/onceward/server/internal/cli"
 )
 
 const defaultDataDir = "onceward-data"
 
 // storeFlags say where the store is.
 type storeFlags struct {
+	flags        *pflag.FlagSet
 	cfg          *server.Config
 	passwordFile string
 }
 
 func addStoreFlags(flags *pflag.FlagSet, cfg *server.Config) *storeFlags {
-	s := &storeFlags{cfg: cfg}
+	s := &storeFlags{flags: flags, cfg: cfg}
 	flags.StringVar(&cfg.DataDir, "data-dir", "", "`folder` of the embedded store (default \""+defaultDataDir+"\")")
 	flags.StringSliceVar(&cfg.Etcd.Endpoints, "etcd-endpoints", nil, "use the etcd cluster at these `addresses` instead")
 	flags.StringVar(&cfg.Etcd.Prefix, "etcd-prefix", server.DefaultEtcdPrefix, "`prefix` of every key on the cluster")
@@ -35,30 +38,62 @@ func addStoreFlags(flags *pflag.FlagSet, cfg *server.Config) *storeFlags {
 	return s
 }
 
-// finish completes the config once the flags are parsed.
+// given reports whether the command line, as opposed to the environment, speaks of a store.
+func (s *storeFlags) given() (found bool) {
+	s.flags.Visit(func(flag *pflag.Flag) {
+		found = found || flag.Name == "data-dir" || strings.HasPrefix(flag.Name, "etcd-")
+	})
+	return found
+}
+
+// finish completes the config once the flags are parsed. Those not given come from the environment.
 func (s *storeFlags) finish() error {
+	if err := cli.FillFromEnvironment(s.flags); err != nil {
+		return err
+	}
+	if err := cmp.Or(s.chooseStore(), s.readPassword()); err != nil {
+		return cli.Invalid(err)
+	}
+	return nil
+}
+
+// chooseStore never falls back to a private store where a cluster was meant, since each replica
+// would then run the same request.
+func (s *storeFlags) chooseStore() error {
 	etcd := &s.cfg.Etcd
 	etcd.Endpoints = strings.Fields(strings.Join(etcd.Endpoints, " "))
-	if len(etcd.Endpoints) == 0 {
-		// Falling back to a private store would let each replica run the same request.
-		if etcd.TLS != (server.TLS{}) || etcd.Username != "" || etcd.Prefix != server.DefaultEtcdPrefix || etcd.Compact {
-			return errors.New("the --etcd-* flags need --etcd-endpoints")
-		}
-		if s.cfg.DataDir == "" {
-			s.cfg.DataDir = defaultDataDir
+	switch {
+	case len(etcd.Endpoints) > 0:
+		return nil
+	case etcd.TLS != (server.TLS{}) || etcd.Username != "" || etcd.Prefix != server.DefaultEtcdPrefix || etcd.Compact:
+		return errors.New("the --etcd-* flags need --etcd-endpoints")
+	case s.cfg.DataDir != "":
+		return nil
+	case s.flags.Changed("etcd-endpoints") || s.flags.Changed("data-dir"):
+		return errors.New("--etcd-endpoints or --data-dir is empty")
+	}
+	for _, setting := range os.Environ() {
+		if variable, _, _ := strings.Cut(setting, "="); strings.HasPrefix(strings.ToUpper(variable), "ONCEWARD_ETCD") {
+			return fmt.Errorf("%s is set, but ONCEWARD_ETCD_ENDPOINTS names no endpoint; for the embedded store, give --data-dir", variable)
 		}
 	}
+	s.cfg.DataDir = defaultDataDir
+	return nil
+}
+
+func (s *storeFlags) readPassword() error {
+	etcd := &s.cfg.Etcd
 	if (etcd.Username == "") != (s.passwordFile == "") {
 		return errors.New("--etcd-username and --etcd-password-file go together")
 	}
-	if s.passwordFile != "" {
-		password, err := os.ReadFile(s.passwordFile)
-		if err != nil {
-			return err
-		}
-		etcd.Password = strings.Trim(string(password), "\ufeff\r\n")
+	if s.passwordFile == "" {
+		return nil
 	}
-	return nil
+	password, err := os.ReadFile(s.passwordFile)
+	if etcd.Password = strings.Trim(string(password), "\ufeff\r\n"); err == nil && etcd.Password == "" {
+		return fmt.Errorf("%s holds no password", s.passwordFile)
+	}
+	return err
 }
 
 // size is a flag such as 256KiB or 2GiB.

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/server"
+	"github.com/onceward/onceward/server/internal/cli"
 )
 
 func newRestore() *cobra.Command {
@@ -18,8 +19,8 @@ func newRestore() *cobra.Command {
 			"Requests claimed after the backup was taken are forgotten, and a retry of one runs again.",
 		Example: "  onceward restore onceward.backup --data-dir restored-data\n" +
 			"  onceward restore onceward.backup --etcd-endpoints etcd-0:2379",
-		Args: cobra.ExactArgs(1),
 	}
+	cmd.Flags().SortFlags = false
 	store := addStoreFlags(cmd.Flags(), &cfg)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := store.finish(); err != nil {
@@ -27,19 +28,19 @@ func newRestore() *cobra.Command {
 		}
 		file, err := os.Open(args[0])
 		if err != nil {
-			return err
+			return cli.Invalid(err)
 		}
 		defer file.Close()
 		restored, err := server.Restore(cmd.Context(), cfg, file)
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(cmd.OutOrStdout(), "Restored %s.\n", describe(restored))
+		fmt.Fprintf(cmd.OutOrStdout(), "Restored %s. %s\n", args[0], describe(restored))
 		return nil
 	}
 	return cmd
 }
 
 func describe(held server.Contents) string {
-	return fmt.Sprintf("%d live records, and %d policies, APIs and groups", held.Records, held.Resources)
+	return fmt.Sprintf("Live records: %d. Policies, APIs and groups: %d.", held.Records, held.Resources)
 }

@@ -7,11 +7,13 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/server"
+	"github.com/onceward/onceward/server/internal/cli"
 	"github.com/onceward/onceward/server/internal/telemetry"
 )
 
@@ -29,7 +31,6 @@ func newServe() *cobra.Command {
 		Short: "Run the service",
 		Example: "  onceward serve --policies policies.yaml\n" +
 			"  onceward serve --etcd-endpoints etcd-0:2379,etcd-1:2379,etcd-2:2379",
-		Args: cobra.NoArgs,
 	}
 	flags, cfg := cmd.Flags(), &o.cfg
 	flags.SortFlags = false
@@ -53,6 +54,12 @@ func newServe() *cobra.Command {
 	flags.StringVar(&o.logLevel, "log-level", "info", "debug, info, warn or error")
 	flags.StringVar(&o.logFormat, "log-format", "json", "json or text")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		// An unset shell variable must not switch a protection off.
+		for _, name := range []string{"tokens", "tls-cert", "tls-key", "tls-client-ca", "encryption-keys", "policies", "proxy"} {
+			if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
+				return cli.Invalid(fmt.Errorf("--%s is empty; name a file, or leave the flag out", name))
+			}
+		}
 		if err := store.finish(); err != nil {
 			return err
 		}
@@ -66,7 +73,7 @@ func (o *serveOptions) logger() (*slog.Logger, error) {
 	if level.UnmarshalText([]byte(o.logLevel)) != nil {
 		return nil, fmt.Errorf("--log-level is %q; use debug, info, warn or error", o.logLevel)
 	}
-	switch options := (&slog.HandlerOptions{Level: level}); o.logFormat {
+	switch options := (&slog.HandlerOptions{Level: level}); strings.ToLower(o.logFormat) {
 	case "json":
 		return slog.New(slog.NewJSONHandler(os.Stderr, options)), nil
 	case "text":
@@ -79,7 +86,7 @@ func (o *serveOptions) logger() (*slog.Logger, error) {
 func (o *serveOptions) serve(ctx context.Context) error {
 	log, err := o.logger()
 	if err != nil {
-		return err
+		return cli.Invalid(err)
 	}
 	o.cfg.Logger = log
 	traces, err := telemetry.TracesFromEnvironment(ctx)

@@ -44,7 +44,7 @@ func registerFile(cmd *cobra.Command) func(args []string) (*policyFile, error) {
 // asInvalid gives a fault in a file its exit code.
 func asInvalid(err error) error {
 	if _, inFile := errors.AsType[*yamlfile.Error](err); inFile {
-		return &failure{exitInvalid, err.Error()}
+		return Invalid(err)
 	}
 	return err
 }

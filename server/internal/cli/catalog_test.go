@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	pb "github.com/onceward/onceward/gen/idempotency/v1"
+	"github.com/onceward/onceward/server/internal/testkit"
 )
 
 func TestManagingTheCatalog(t *testing.T) {
@@ -61,17 +62,18 @@ func TestMisuseExitsWithTwo(t *testing.T) {
 	} {
 		sh.want(exitInvalid, commandLine, want)
 	}
-	shell{t: t}.want(exitInvalid, "policy lst", "did you mean get or list")
+	sh.want(exitInvalid, "policy lst", "did you mean get or list")
+	sh.want(exitInvalid, "polcy list", "did you mean policy")
 }
 
 func TestApply(t *testing.T) {
 	sh, _ := startShop(t)
-	sh.stdin = strings.Replace(shopFile, "mode: replay", "mode: replay, window: 2d", 1) + "  fresh: {group: shop}\n"
+	sh.stdin = strings.Replace(testkit.ShopPolicies, "mode: replay", "mode: replay, window: 2d", 1) + "  fresh: {group: shop}\n"
 	difference := []string{"~ policies/payments\n window: 24 hours -> 2 days\n", "+ apis/fresh\n group: apiGroups/shop\n"}
 	sh.want(0, "apply -f - --dry-run", append(difference, "1 to create, 1 to update, 4 unchanged")...)
 	sh.want(exitDiffers, "apply -f - --check", difference...)
 	sh.want(exitNotFound, "api get fresh")
-	sh.want(0, "apply -f "+writeFile(t, "p.yaml", sh.stdin), append(difference, "1 created, 1 updated")...)
+	sh.want(0, "apply -f "+testkit.WriteFile(t, "p.yaml", sh.stdin), append(difference, "1 created, 1 updated")...)
 	sh.want(0, "apply - --check --json", `"changes": []`)
 
 	sh.stdin = "apis:\n  a:\n    policy: typo\n"
@@ -79,13 +81,13 @@ func TestApply(t *testing.T) {
 }
 
 func TestValidate(t *testing.T) {
-	sh := shell{t: t, stdin: shopFile}
+	sh := shell{t: t, stdin: testkit.ShopPolicies}
 	sh.want(0, "validate -", "stdin is valid. Policies: 2, groups: 1, APIs: 2.")
 	sh.want(0, "validate - --json", `"name": "policies/orders"`)
-	sh.stdin = strings.Replace(shopFile, "{group: shop}", "{group: shpo}", 1)
+	sh.stdin = strings.Replace(testkit.ShopPolicies, "{group: shop}", "{group: shpo}", 1)
 	sh.want(exitInvalid, "validate -", "stdin:7: apis/orders: group: apiGroups/shpo does not exist in this file")
 	sh.want(0, "validate - --partial")
-	sh.stdin = shopFile + "api:\n"
+	sh.stdin = testkit.ShopPolicies + "api:\n"
 	sh.want(exitInvalid, "validate -", `stdin:9: unknown key "api"`)
 }
 

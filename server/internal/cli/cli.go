@@ -14,19 +14,23 @@ import (
 	pb "github.com/onceward/onceward/gen/idempotency/v1"
 )
 
-// Commands returns the subcommands to add to the root command.
-func Commands() []*cobra.Command {
-	commands := []*cobra.Command{
-		policyCommand(), apiCommand(), groupCommand(), applyCommand(), validateCommand(),
-		explainCommand(), recordsCommand(), healthCommand(), versionCommand(),
+// Root returns the onceward command, with the given subcommands beside this package's own.
+func Root(others ...*cobra.Command) *cobra.Command {
+	for _, cmd := range others {
+		cmd.Args = checkArguments
 	}
-	for _, cmd := range commands {
-		cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return misuse(cmd, "%v", err) })
-		// This displaces the root's hook, so that only connection flags come from the environment.
-		// A stray ONCEWARD_SHADOW must not ride along on a policy update.
-		cmd.PersistentPreRun = func(*cobra.Command, []string) {}
-	}
-	return commands
+	root := parent(&cobra.Command{
+		Use: "onceward",
+		Long: `Onceward stops a retried POST or PATCH from running twice.
+
+Every flag of serve, and every connection flag, has a variable: --grpc-addr is
+ONCEWARD_GRPC_ADDR. The flag wins.`,
+		Example:       "  onceward serve --policies policies.yaml\n  onceward explain orders --client alice --key abc",
+		SilenceErrors: true, SilenceUsage: true,
+	}, append(others, policyCommand(), apiCommand(), groupCommand(), applyCommand(), validateCommand(),
+		explainCommand(), recordsCommand(), healthCommand(), versionCommand())...)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return misuse(cmd, "%v", err) })
+	return root
 }
 
 // call is one run of a command that talks to the server.
@@ -43,18 +47,14 @@ type call struct {
 // online completes cmd as a command that talks to the server. Its arguments are the upper-case
 // words of its Use line, and each may have a source of completions.
 func online(cmd *cobra.Command, run func(*call) error, completions ...completion) *cobra.Command {
-	var target connection
-	target.register(cmd)
+	target := AddConnectionFlags(cmd)
 	connected := func(cmd *cobra.Command, args []string, out printer, run func(*call) error) error {
-		conn, err := target.dial()
-		if err != nil {
-			return &failure{exitInvalid, err.Error()}
-		}
-		defer conn.Close()
-		return target.explain(run(&call{
-			printer: out, ctx: cmd.Context(), cmd: cmd, args: args, conn: conn,
-			policies: pb.NewPolicyServiceClient(conn), records: pb.NewRecordServiceClient(conn),
-		}))
+		return target.use(func(conn *grpc.ClientConn) error {
+			return run(&call{
+				printer: out, ctx: cmd.Context(), cmd: cmd, args: args, conn: conn,
+				policies: pb.NewPolicyServiceClient(conn), records: pb.NewRecordServiceClient(conn),
+			})
+		})
 	}
 	complete := func(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
 		if len(args) < len(completions) {
@@ -108,8 +108,10 @@ func parent(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 	cmd.AddCommand(children...)
 	cmd.SuggestionsMinimumDistance = 2
 	cmd.Args = cobra.ArbitraryArgs
+	// The flags that follow a mistyped command must not hide the typo.
+	cmd.DisableFlagParsing = true
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
+		if len(args) == 0 || args[0] == "-h" || args[0] == "--help" {
 			return cmd.Help()
 		}
 		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
@@ -131,7 +133,7 @@ func readInput(cmd *cobra.Command, path string, limit int64) ([]byte, error) {
 	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {
-			return nil, &failure{exitInvalid, err.Error()}
+			return nil, Invalid(err)
 		}
 		defer file.Close()
 		input = file
@@ -139,7 +141,7 @@ func readInput(cmd *cobra.Command, path string, limit int64) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(input, limit+1))
 	switch {
 	case err != nil:
-		return nil, &failure{exitInvalid, err.Error()}
+		return nil, Invalid(err)
 	case int64(len(data)) > limit:
 		return nil, &failure{exitInvalid, fmt.Sprintf("%s is larger than %d MiB", path, limit>>20)}
 	}

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"math"
@@ -17,7 +15,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/metadata"
+
+	"github.com/onceward/onceward/server"
 )
 
 const (
@@ -27,42 +26,56 @@ const (
 	completionTimeout = 2 * time.Second
 )
 
-// connection is how to reach the server.
-type connection struct {
-	flags                     *pflag.FlagSet
-	server, tokenFile         string
-	caFile, certFile, keyFile string
-	tls, plaintext            bool
-	timeout                   time.Duration
+// Connection is how to reach the server.
+type Connection struct {
+	flags             *pflag.FlagSet
+	server, tokenFile string
+	files             server.TLS
+	tls, plaintext    bool
+	timeout           time.Duration
 }
 
-func (c *connection) register(cmd *cobra.Command) {
+// AddConnectionFlags lets cmd be told where the server is. Only these flags are filled from the
+// environment: a stray ONCEWARD_SHADOW must not ride along on a policy update.
+func AddConnectionFlags(cmd *cobra.Command) *Connection {
+	c := &Connection{}
 	flags := pflag.NewFlagSet("connection", pflag.ContinueOnError)
 	flags.SortFlags = false
 	flags.StringVar(&c.server, "server", "127.0.0.1:7400", "the server's gRPC address, as `HOST:PORT`")
 	flags.StringVar(&c.tokenFile, "bearer-token-file", "", "read an admin's token from this `FILE` (default $"+tokenVariable+")")
-	flags.StringVar(&c.caFile, "server-ca", "", "use TLS, and trust the authorities in this PEM `FILE`")
-	flags.StringVar(&c.certFile, "client-cert", "", "use TLS, and present the certificate in this PEM `FILE`")
-	flags.StringVar(&c.keyFile, "client-key", "", "the PEM `FILE` with that certificate's key")
+	flags.StringVar(&c.files.CAFile, "server-ca", "", "use TLS, and trust the authorities in this PEM `FILE`")
+	flags.StringVar(&c.files.CertFile, "client-cert", "", "use TLS, and present the certificate in this PEM `FILE`")
+	flags.StringVar(&c.files.KeyFile, "client-key", "", "the PEM `FILE` with that certificate's key")
 	flags.BoolVar(&c.tls, "server-tls", false, "use TLS even on loopback")
 	flags.BoolVar(&c.plaintext, "server-plaintext", false, "use no TLS even beyond loopback")
 	flags.DurationVar(&c.timeout, "call-timeout", 30*time.Second, "how long to wait for each answer")
 	c.flags = flags
 	cmd.Flags().AddFlagSet(flags)
+	return c
 }
 
-func (c *connection) asksForTLS() bool {
-	return c.tls || c.caFile != "" || c.certFile != "" || c.keyFile != ""
+// use runs talk on a new connection, and turns its error into a sentence and an exit code.
+func (c *Connection) use(talk func(*grpc.ClientConn) error) error {
+	conn, err := c.dial()
+	if err != nil {
+		return Invalid(err)
+	}
+	defer conn.Close()
+	return c.explain(talk(conn))
+}
+
+func (c *Connection) asksForTLS() bool {
+	return c.tls || c.files != server.TLS{}
 }
 
 // secure says whether to use TLS. A token leaves this machine unencrypted only on request.
-func (c *connection) secure() bool {
+func (c *Connection) secure() bool {
 	host, _, _ := net.SplitHostPort(c.server)
 	loopback := host == "" || strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 	return c.asksForTLS() || !loopback && !c.plaintext
 }
 
-func (c *connection) dial() (*grpc.ClientConn, error) {
+func (c *Connection) dial() (*grpc.ClientConn, error) {
 	if err := FillFromEnvironment(c.flags); err != nil {
 		return nil, err
 	}
@@ -82,18 +95,28 @@ func (c *connection) dial() (*grpc.ClientConn, error) {
 	}
 	return grpc.NewClient("passthrough:///"+c.server,
 		grpc.WithTransportCredentials(transport),
+		grpc.WithPerRPCCredentials(bearer(token)),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 		grpc.WithUnaryInterceptor(func(ctx context.Context, method string, in, out any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 			ctx, cancel := context.WithTimeout(ctx, c.timeout)
 			defer cancel()
-			if token != "" {
-				ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+token)
-			}
 			return invoke(ctx, method, in, out, conn, opts...)
 		}))
 }
 
-func (c *connection) token() (string, error) {
+// bearer is a token. Connection.secure has already decided whether it may travel without TLS.
+type bearer string
+
+func (bearer) RequireTransportSecurity() bool { return false }
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	if b == "" {
+		return nil, nil
+	}
+	return map[string]string{"authorization": "Bearer " + string(b)}, nil
+}
+
+func (c *Connection) token() (string, error) {
 	token, source := os.Getenv(tokenVariable), "$"+tokenVariable
 	if c.tokenFile != "" {
 		text, err := os.ReadFile(c.tokenFile)
@@ -109,31 +132,16 @@ func (c *connection) token() (string, error) {
 	return token, nil
 }
 
-func (c *connection) transport() (credentials.TransportCredentials, error) {
+func (c *Connection) transport() (credentials.TransportCredentials, error) {
 	switch {
 	case c.plaintext && c.asksForTLS():
 		return nil, errors.New("--server-plaintext cannot be combined with TLS flags")
-	case (c.certFile == "") != (c.keyFile == ""):
+	case (c.files.CertFile == "") != (c.files.KeyFile == ""):
 		return nil, errors.New("--client-cert and --client-key go together")
 	case !c.secure():
 		return insecure.NewCredentials(), nil
 	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if c.caFile != "" {
-		pem, err := os.ReadFile(c.caFile)
-		if err != nil {
-			return nil, fmt.Errorf("--server-ca: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("--server-ca: %s holds no PEM certificate", c.caFile)
-		}
-	}
-	if c.certFile != "" {
-		certificate, err := tls.LoadX509KeyPair(c.certFile, c.keyFile)
-		if err != nil {
-			return nil, fmt.Errorf("--client-cert: %w", err)
-		}
-		config.Certificates = []tls.Certificate{certificate}
-	}
-	return credentials.NewTLS(config), nil
+	config, err := c.files.ForClient()
+	// With no files the config is nil, which trusts the system's authorities.
+	return credentials.NewTLS(config), err
 }

@@ -1,55 +1,31 @@
 package cli
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"fmt"
 	"net"
 	"testing"
-	"time"
 
 	"github.com/onceward/onceward/server"
+	"github.com/onceward/onceward/server/internal/testkit"
 	"github.com/onceward/onceward/server/servertest"
 )
 
 func TestTokens(t *testing.T) {
 	const admin, checker = "admin-0123456789abcdef", "checker-0123456789abcdef"
 	tokens := fmt.Sprintf("tokens:\n- {name: ops, role: admin, token: %s}\n- {name: app, role: checker, apis: [orders], token: %s}\n", admin, checker)
-	s := servertest.StartConfig(t, server.Config{TokensFile: writeFile(t, "tokens.yaml", tokens)})
+	s := servertest.StartConfig(t, server.Config{TokensFile: testkit.WriteFile(t, "tokens.yaml", tokens)})
 	sh := shell{t: t, address: s.GRPCAddr()}
 	sh.want(exitDenied, "policy list", tokenVariable)
 	t.Setenv(tokenVariable, checker)
 	sh.want(exitDenied, "policy list", "admin")
-	sh.want(0, "policy list --bearer-token-file "+writeFile(t, "token", "\ufeff"+admin+"\r\n"))
-	sh.want(exitInvalid, "policy list --bearer-token-file "+writeFile(t, "tokens.yaml", tokens), "one token", "!"+admin)
+	sh.want(0, "policy list --bearer-token-file "+testkit.WriteFile(t, "token", "\ufeff"+admin+"\r\n"))
+	sh.want(exitInvalid, "policy list --bearer-token-file "+testkit.WriteFile(t, "tokens.yaml", tokens), "one token", "!"+admin)
 	t.Setenv(tokenVariable, admin)
 	sh.want(0, "policy list")
 }
 
-// selfSigned writes a certificate that serves as authority, server and client.
-func selfSigned(t *testing.T) (certFile, keyFile string) {
-	public, private, _ := ed25519.GenerateKey(rand.Reader)
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "ops"}, NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		IsCA: true, BasicConstraintsValid: true,
-	}
-	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	if err != nil {
-		t.Fatal(err)
-	}
-	key, err := x509.MarshalPKCS8PrivateKey(private)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return writeFile(t, "cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}))),
-		writeFile(t, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
-}
-
 func TestMutualTLS(t *testing.T) {
-	cert, key := selfSigned(t)
+	cert, key := testkit.SelfSigned(t, "ops")
 	s := servertest.StartConfig(t, server.Config{TLS: server.TLS{CertFile: cert, KeyFile: key, CAFile: cert}})
 	sh := shell{t: t, address: s.GRPCAddr()}
 	sh.want(0, fmt.Sprintf("policy list --server-ca %s --client-cert %[1]s --client-key %s", cert, key), "ID MODE")
@@ -66,10 +42,10 @@ func TestTLSIsTheDefaultBeyondLoopback(t *testing.T) {
 	for address, want := range map[string]bool{
 		"127.0.0.1:7400": false, "[::1]:7400": false, "localhost:7400": false, "192.0.2.1:7400": true, "localhost.example:7400": true,
 	} {
-		if got := (&connection{server: address}).secure(); got != want {
+		if got := (&Connection{server: address}).secure(); got != want {
 			t.Errorf("%s: got %v", address, got)
 		}
-		if (&connection{server: address, plaintext: true}).secure() {
+		if (&Connection{server: address, plaintext: true}).secure() {
 			t.Errorf("%s: TLS despite --server-plaintext", address)
 		}
 	}

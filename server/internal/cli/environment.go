@@ -14,7 +14,7 @@ func FillFromEnvironment(flags *pflag.FlagSet) (err error) {
 		variable := "ONCEWARD_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		if value := strings.TrimSpace(os.Getenv(variable)); value != "" && !flag.Changed && err == nil {
 			if err = flags.Set(flag.Name, value); err != nil {
-				err = fmt.Errorf("%s: %w", variable, err)
+				err = Invalid(fmt.Errorf("%s: %w", variable, err))
 			}
 		}
 	})

@@ -53,12 +53,15 @@ func ExitCode(err error) int {
 	return 0
 }
 
+// Invalid gives an error in the arguments its exit code.
+func Invalid(err error) error { return &failure{exitInvalid, err.Error()} }
+
 func misuse(cmd *cobra.Command, format string, args ...any) error {
 	return &failure{exitInvalid, fmt.Sprintf(format, args...) + "; see " + cmd.CommandPath() + " --help"}
 }
 
 // explain turns a gRPC error into a sentence and an exit code.
-func (c *connection) explain(err error) error {
+func (c *Connection) explain(err error) error {
 	answer, isStatus := status.FromError(err)
 	if err == nil || !isStatus {
 		return err

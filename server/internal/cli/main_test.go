@@ -2,30 +2,18 @@ package cli
 
 import (
 	"bytes"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
-	"github.com/spf13/cobra"
 	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward/server"
+	"github.com/onceward/onceward/server/internal/testkit"
 	"github.com/onceward/onceward/server/servertest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-const shopFile = `policies:
-  orders: {displayName: Orders, tags: [shop]}
-  payments: {displayName: Payments, mode: replay}
-apiGroups:
-  shop: {policy: orders}
-apis:
-  orders: {group: shop}
-  payments: {policy: payments}
-`
 
 // shell runs commands as a user does. With no server address it runs only offline commands.
 type shell struct {
@@ -35,7 +23,7 @@ type shell struct {
 }
 
 func startShop(t *testing.T) (shell, *server.Server) {
-	s := servertest.Start(t, shopFile)
+	s := servertest.Start(t, testkit.ShopPolicies)
 	return shell{t: t, address: s.GRPCAddr()}, s
 }
 
@@ -57,11 +45,7 @@ func (sh shell) run(commandLine string) (stdout, stderr string, code int) {
 
 func (sh shell) execute(args []string) (stdout, stderr string, code int) {
 	var out, notes bytes.Buffer
-	root := &cobra.Command{
-		Use: "onceward", SilenceErrors: true, SilenceUsage: true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return FillFromEnvironment(cmd.Flags()) },
-	}
-	root.AddCommand(Commands()...)
+	root := Root()
 	root.SetArgs(args)
 	root.SetIn(strings.NewReader(sh.stdin))
 	root.SetOut(&out)
@@ -87,12 +71,4 @@ func (sh shell) want(code int, commandLine string, parts ...string) (stdout stri
 		}
 	}
 	return stdout
-}
-
-func writeFile(t *testing.T, name, text string) string {
-	path := filepath.Join(t.TempDir(), name)
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
 }

@@ -10,13 +10,11 @@ import (
 	pb "github.com/onceward/onceward/gen/idempotency/v1"
 	"github.com/onceward/onceward/interceptor/refusal"
 	"github.com/onceward/onceward/server"
+	"github.com/onceward/onceward/server/internal/testkit"
 )
 
 func pay(t *testing.T, s *server.Server, key string) (*pb.CheckAndClaimResponse, error) {
-	return s.CheckClient().CheckAndClaim(t.Context(), &pb.CheckAndClaimRequest{
-		Api: "apis/payments", Client: "alice", Method: "POST", Path: "/charges",
-		Headers: map[string]string{"Idempotency-Key": key}, Content: &pb.CheckAndClaimRequest_Body{Body: `{"amount":5}`},
-	})
+	return s.CheckClient().CheckAndClaim(t.Context(), testkit.Charge("payments", key))
 }
 
 func explainPayment(key string) string {
