@@ -11,10 +11,8 @@ import (
 	"fmt"
 	"io"
 	"reflect"
-	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -112,28 +110,4 @@ func parse(data []byte) (*yaml.Node, *Error) {
 			root = document.Content[0]
 		}
 	}
-}
-
-var (
-	libraryPrefix = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-)
-
-func syntaxError(data []byte, err error) *Error {
-	prefix := libraryPrefix.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(prefix[1])
-	message := strings.TrimPrefix(err.Error(), prefix[0])
-	// The library gives no line for these two.
-	if anchor := unknownAnchor.FindStringSubmatch(message); anchor != nil {
-		line = lineOf(data, bytes.Index(data, []byte("*"+anchor[1])))
-	} else if strings.Contains(message, "UTF-8") || strings.Contains(message, "control characters") {
-		line = lineOf(data, bytes.IndexFunc(data, func(r rune) bool {
-			return r == utf8.RuneError || r == 0x7f || r < ' ' && r != '\t' && r != '\r' && r != '\n'
-		}))
-	}
-	return &Error{Line: line, Message: "not valid YAML: " + message}
-}
-
-func lineOf(data []byte, offset int) int {
-	return 1 + bytes.Count(data[:max(offset, 0)], []byte("\n"))
 }
