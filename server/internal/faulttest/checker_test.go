@@ -1,0 +1,136 @@
+//go:build linux
+
+package faulttest
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+)
+
+const checkTimeout = 2 * time.Minute
+
+// checker asks porcupine for an order of a history's answered calls that the model allows.
+//
+// An unanswered call is no step of that order. Before each step, any that were sent by then
+// may take effect, or not. That keeps the search small however many there are.
+type checker struct {
+	policy *policy
+	// uncertain holds the calls that may have had an effect which their outcome does not show.
+	uncertain history
+}
+
+func linearizable(p *policy, h history) porcupine.CheckResult {
+	c := &checker{policy: p}
+	var steps []porcupine.Operation
+	for _, op := range h {
+		c.noteIfUncertain(op)
+		if op.outcome != unanswered {
+			steps = append(steps, porcupine.Operation{
+				Input: op, Call: int64(op.sent.Sub(h[0].sent)), Return: int64(op.answered.Sub(h[0].sent)),
+			})
+		}
+	}
+	model := porcupine.NondeterministicModel{
+		Init: func() []any { return []any{record{}} },
+		Step: func(state, input, _ any) (next []any) {
+			for r := range c.step(state.(record), input.(*operation)) {
+				next = append(next, r)
+			}
+			return next
+		},
+	}
+	return porcupine.CheckOperationsTimeout(model.ToModel(), steps, checkTimeout)
+}
+
+// noteIfUncertain also takes two kinds of answered call. If etcd's reply is lost, a replica
+// reads again, and by then another client may have claimed what the call freed, or taken over
+// what it claimed.
+func (c *checker) noteIfUncertain(op *operation) {
+	switch {
+	case op.call == callRenew:
+		// It only delays what the model never demands.
+	case op.outcome == unanswered:
+		sentBefore := func(other *operation) bool {
+			return other.outcome == unanswered && other.request == op.request && other.sent.Before(op.sent)
+		}
+		if !slices.ContainsFunc(c.uncertain, sentBefore) {
+			c.uncertain = append(c.uncertain, op)
+		}
+	case op.call == callCheck && momentOf(op.answered) >= momentOf(op.sent.Add(hold)), op.call != callCheck && op.outcome == claimLost:
+		c.uncertain = append(c.uncertain, op)
+	}
+}
+
+// step yields each state in which the model could be after giving op's answer.
+func (c *checker) step(from record, op *operation) iter.Seq[record] {
+	return func(yield func(record) bool) {
+		for _, before := range c.reachable(from, op) {
+			for after, outcome := range c.answers(before, op, momentOf(op.answered)) {
+				fits := outcome == op.outcome
+				if fits && outcome == proceed {
+					after, fits = after.told(op.grant)
+				} else if fits && outcome == replay {
+					fits = after.response == op.replayed
+				}
+				if fits && !yield(after) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// reachable returns the states to which uncertain calls could have led before op.
+func (c *checker) reachable(from record, op *operation) []record {
+	states := []record{from}
+	add := func(r record) {
+		if !slices.Contains(states, r) {
+			states = append(states, r)
+		}
+	}
+	for i := 0; i < len(states); i++ {
+		r := states[i]
+		for _, other := range c.uncertain {
+			if other.sent.After(op.answered) || other.outcome != unanswered && other.answered.Before(op.sent) {
+				continue
+			}
+			for after := range c.answers(r, other, momentOf(op.answered)) {
+				add(after)
+			}
+		}
+		if r.phase == running && r.attempt == "" && r.token == "" {
+			undone, _ := release(r, true) // by the replica, since no resend can learn of this claim
+			add(undone)
+		}
+	}
+	return states
+}
+
+// answers yields what the model may answer, for each deadline that may have passed by now.
+func (c *checker) answers(r record, op *operation, now moment) iter.Seq2[record, string] {
+	views := []record{r}
+	if r.phase != absent && now >= r.windowEnds {
+		views = append(views, record{})
+	}
+	if op.call == callCheck && r.attempt != "" && now >= r.attemptEnds {
+		expired := r
+		expired.attempt = ""
+		views = append(views, expired)
+	}
+	return func(yield func(record, string) bool) {
+		for _, view := range views {
+			for _, lapsed := range []bool{false, now >= r.holdEnds} {
+				after, outcome := c.policy.apply(view, op, lapsed)
+				if after == view {
+					after = r // seeing that a deadline has passed writes nothing
+				}
+				if !yield(after, outcome) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,48 @@
+//go:build linux
+
+package faulttest
+
+import (
+	"flag"
+	"os"
+	"testing"
+
+	"go.uber.org/goleak"
+)
+
+var (
+	seed   = flag.Uint64("seed", 1, "seed of the faults and of the clients' choices")
+	long   = flag.Bool("long", false, "run 500 faults and 1,000,000 answered operations")
+	broken = flag.Bool("broken", false, "build a server with a broken compare, and expect violations")
+)
+
+func TestMain(m *testing.M) {
+	if role := os.Getenv(roleVariable); role != "" {
+		runChild(role)
+	}
+	goleak.VerifyTestMain(m)
+}
+
+var longTrial = size{faults: 500, operations: 1_000_000, contests: 128}
+
+func TestCluster(t *testing.T) {
+	expectNoViolation(t, startCluster, size{faults: len(clusterFaults), operations: 10_000, contests: 32})
+}
+
+func TestEmbedded(t *testing.T) {
+	expectNoViolation(t, startEmbedded, size{faults: 2 * len(embeddedFaults), operations: 10_000, contests: 32})
+}
+
+func expectNoViolation(t *testing.T, start func(*testing.T, string) *deployment, least size) {
+	if *long {
+		least = longTrial
+	}
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	seen := runTrial(start(t, self), least, func(f *figures) bool { return f.total(violationsFound) > 0 })
+	for _, example := range seen.examples {
+		t.Error(example)
+	}
+}
