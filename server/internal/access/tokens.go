@@ -7,13 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/onceward/onceward/server/internal/policy"
 	"github.com/onceward/onceward/server/internal/yamlfile"
 )
 
-const minTokenLength = 16
+// tokenText is RFC 6750's alphabet. It keeps out placeholders such as ${ADMIN_TOKEN}, which
+// anyone could guess.
+var tokenText = regexp.MustCompile(`[A-Za-z0-9._~+/=-]{16,}`)
 
 // Tokens are the callers that a token file names. Without any, callers need no token.
 type Tokens []token
@@ -41,6 +45,10 @@ func LoadTokens(path string) (Tokens, error) {
 		Tokens []tokenEntry `yaml:"tokens"`
 	}
 	if err := yamlfile.Decode(path, text, &file); err != nil {
+		// A typo can turn a token into a key, which the message would quote.
+		if fault, ok := errors.AsType[*yamlfile.Error](err); ok {
+			fault.Message = tokenText.ReplaceAllString(fault.Message, "...")
+		}
 		return nil, err
 	}
 	if len(file.Tokens) == 0 {
@@ -54,7 +62,7 @@ func LoadTokens(path string) (Tokens, error) {
 			err = errors.New("its token is also an earlier entry's")
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s: entry %d (%q): %w", path, i+1, entry.Name, err)
+			return nil, yamlfile.ErrorAt(path, text, []string{"tokens", strconv.Itoa(i)}, err.Error())
 		}
 		tokens = append(tokens, token{hash: sha256.Sum256([]byte(entry.Token)), caller: caller})
 	}
@@ -67,8 +75,8 @@ func (e tokenEntry) caller() (Caller, error) {
 	switch {
 	case strings.TrimSpace(e.Name) == "":
 		return caller, errors.New("name is required; the audit log shows it")
-	case len(e.Token) < minTokenLength || strings.ContainsFunc(e.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return caller, fmt.Errorf("token must be at least %d ASCII characters with no spaces; `openssl rand -hex 32` makes one", minTokenLength)
+	case e.Token == "" || tokenText.FindString(e.Token) != e.Token:
+		return caller, errors.New("token must be at least 16 letters, digits or -._~+/=, and variables are not expanded; `openssl rand -hex 32` makes one")
 	case role != "admin" && role != "checker":
 		return caller, errors.New("role must be admin or checker")
 	case caller.admin && e.APIs != nil:
