@@ -46,6 +46,10 @@ func TestManagingTheCatalog(t *testing.T) {
 func TestMisuseExitsWithTwo(t *testing.T) {
 	sh, _ := startShop(t)
 	for commandLine, want := range map[string]string{
+		"policy lst":                         "did you mean get or list",
+		"polcy list":                         "did you mean policy",
+		"policy --json list":                 "give a command before --json",
+		"completion tcsh":                    `unknown command "tcsh"`,
 		"policy get":                         "ID is missing",
 		"policy get a b":                     `unexpected argument "b"`,
 		"policy list --colour":               "unknown flag",
@@ -62,8 +66,6 @@ func TestMisuseExitsWithTwo(t *testing.T) {
 	} {
 		sh.want(exitInvalid, commandLine, want)
 	}
-	sh.want(exitInvalid, "policy lst", "did you mean get or list")
-	sh.want(exitInvalid, "polcy list", "did you mean policy")
 }
 
 func TestApply(t *testing.T) {

@@ -29,6 +29,10 @@ ONCEWARD_GRPC_ADDR. The flag wins.`,
 		SilenceErrors: true, SilenceUsage: true,
 	}, append(others, policyCommand(), apiCommand(), groupCommand(), applyCommand(), validateCommand(),
 		explainCommand(), recordsCommand(), healthCommand(), versionCommand())...)
+	root.InitDefaultCompletionCmd()
+	if shells, _, err := root.Find([]string{"completion"}); err == nil {
+		parent(shells)
+	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return misuse(cmd, "%v", err) })
 	return root
 }
@@ -116,6 +120,9 @@ func parent(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 		}
 		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
 			return misuse(cmd, "unknown command %q; did you mean %s", args[0], strings.Join(near, " or "))
+		}
+		if strings.HasPrefix(args[0], "-") {
+			return misuse(cmd, "give a command before %s", args[0])
 		}
 		return misuse(cmd, "unknown command %q", args[0])
 	}
