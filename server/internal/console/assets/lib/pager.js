@@ -1,0 +1,70 @@
+// A table that pages through a collection, reading only as far as it must.
+import { h, show } from './dom.js';
+import { page } from './rest.js';
+import { button, empty, failure, table } from './widgets.js';
+import { count } from './words.js';
+
+const ROWS = 50;
+
+/** Returns {node, list}. list takes {collection, query, keep, none}, and starts from the first page. */
+export function pager(label, columns, signal) {
+  const body = h('div');
+  const position = h('span', { class: 'muted', role: 'status' });
+  const previous = button('Previous', () => step(previous, -ROWS));
+  const next = button('Next', () => step(next, ROWS));
+  const controls = h('div', { class: 'actions', hidden: true }, previous, next);
+  const node = h('div', { class: 'pager' }, h('div', { class: 'pages' }, position, controls), body);
+  let listing;
+
+  function step(control, rows) {
+    if (control.ariaDisabled !== 'true' && !listing.reading) turnTo(listing, listing.first + rows);
+  }
+
+  async function turnTo(current, first) {
+    const wanted = () => current === listing && !signal.aborted;
+    current.reading = true;
+    position.textContent = 'Loading…';
+    let problem;
+    try {
+      // A short or empty page may not be the last, and one row more shows whether Next has any.
+      while (wanted() && !current.ended && current.items.length <= first + ROWS) await readMore(current);
+    } catch (error) {
+      problem = error;
+    }
+    current.reading = false;
+    if (!wanted()) return;
+    if (problem) {
+      position.textContent = '';
+      show(body, failure(problem, () => turnTo(current, first)));
+    } else {
+      current.first = first;
+      draw(current);
+    }
+  }
+
+  function draw({ items, first, ended, none }) {
+    const rows = items.slice(first, first + ROWS);
+    const total = `${count(items.length)}${ended ? '' : ' or more'}`;
+    position.textContent = rows.length ? `${count(first + 1)}–${count(first + rows.length)} of ${total}` : '';
+    controls.hidden = items.length <= ROWS;
+    previous.ariaDisabled = String(first === 0);
+    next.ariaDisabled = String(first + ROWS >= items.length);
+    show(body, rows.length ? table(label, columns, rows) : h('div', { role: 'status' }, empty(none)));
+  }
+
+  function list(source) {
+    listing = { keep: () => true, ...source, items: [], first: 0 };
+    controls.hidden = true;
+    show(body);
+    turnTo(listing, 0);
+  }
+
+  return { node, list };
+}
+
+async function readMore(listing) {
+  const { items, next } = await page(listing.collection, { ...listing.query, pageToken: listing.pageToken });
+  listing.items.push(...items.filter(listing.keep));
+  listing.pageToken = next;
+  listing.ended = !next;
+}
