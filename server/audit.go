@@ -14,8 +14,6 @@ var readingActions = []string{"Get", "List", "Count", "Explain"}
 
 func actionOf(fullMethod string) string { return path.Base(fullMethod) }
 
-type named interface{ GetName() string }
-
 // audit logs who changed what. It names resources, never their contents.
 func (s *Server) audit(who, fullMethod string, in, out proto.Message, err error) {
 	action := actionOf(fullMethod)
@@ -47,12 +45,31 @@ func (s *Server) audit(who, fullMethod string, in, out proto.Message, err error)
 	case interface{ GetTarget() string }:
 		line = line.With("target", in.GetTarget())
 	}
-	if resource, ok := in.(named); ok {
-		line = line.With("resource", resource.GetName())
-	} else if resource, ok := out.(named); ok {
-		line = line.With("resource", resource.GetName())
+	if resource := resourceOf(in); resource != "" {
+		line = line.With("resource", resource)
 	}
 	line.Info("audit")
+}
+
+// resourceOf reads the request, since a write that the store did not answer has no response.
+func resourceOf(in proto.Message) string {
+	switch in := in.(type) {
+	case *pb.CreatePolicyRequest:
+		return "policies/" + in.GetPolicyId()
+	case *pb.CreateApiRequest:
+		return "apis/" + in.GetApiId()
+	case *pb.CreateApiGroupRequest:
+		return "apiGroups/" + in.GetApiGroupId()
+	case *pb.UpdatePolicyRequest:
+		return in.GetPolicy().GetName()
+	case *pb.UpdateApiRequest:
+		return in.GetApi().GetName()
+	case *pb.UpdateApiGroupRequest:
+		return in.GetApiGroup().GetName()
+	case interface{ GetName() string }:
+		return in.GetName()
+	}
+	return ""
 }
 
 func (s *Server) auditApply(who string, applied *pb.ApplyResponse) {

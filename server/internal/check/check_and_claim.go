@@ -18,6 +18,7 @@ import (
 	"github.com/onceward/onceward/server/internal/policy"
 	"github.com/onceward/onceward/server/internal/response"
 	"github.com/onceward/onceward/server/internal/store"
+	"github.com/onceward/onceward/server/internal/telemetry"
 )
 
 var decisionNames = map[pb.Decision]string{
@@ -47,10 +48,10 @@ func (s *Service) CheckAndClaim(ctx context.Context, in *pb.CheckAndClaimRequest
 		refused := s.refuse(ctx, err)
 		outcome, err = outcomeNames[refused.Reason], refused
 		if refused.Reason == refusal.OutcomeUnknown {
-			s.cfg.Metrics.Abandoned(p.api, "refused")
+			s.cfg.Metrics.Abandoned(p.api, telemetry.Refused)
 		}
 	} else if out.Recovered {
-		s.cfg.Metrics.Abandoned(p.api, "taken_over")
+		s.cfg.Metrics.Abandoned(p.api, telemetry.TakenOver)
 	}
 	s.cfg.Metrics.Count(p.api, outcome, p.shadow())
 	observed.end(p.api, outcome)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
@@ -67,7 +68,9 @@ func (p *Pipeline) Pipeline(stream pb.PipelineService_PipelineServer) error {
 
 // receive returns once the stream has ended and every call has its answer.
 func (p *Pipeline) receive(stream pb.PipelineService_PipelineServer, answers chan<- frame.Part, unanswered chan<- struct{}) error {
-	ctx, caller := stream.Context(), access.CallerOf(stream.Context())
+	// A call with no trace of its own starts one. Under the stream's span, every call of half a
+	// minute would share one trace and one sampling decision.
+	ctx, caller := trace.ContextWithSpanContext(stream.Context(), trace.SpanContext{}), access.CallerOf(stream.Context())
 	handOver := make(chan *pb.PipelineCall)
 	var workers sync.WaitGroup
 	defer workers.Wait()
@@ -121,7 +124,9 @@ func (p *Pipeline) answer(ctx context.Context, caller *access.Caller, call *pb.P
 	return part
 }
 
-func (p *Pipeline) dispatch(ctx context.Context, caller *access.Caller, call *pb.PipelineCall, answer *pb.PipelineAnswer) error {
+func (p *Pipeline) dispatch(ctx context.Context, caller *access.Caller, call *pb.PipelineCall, answer *pb.PipelineAnswer) (err error) {
+	// The stream's interceptor cannot catch a worker's panic, which would end the process.
+	defer RecoverInto(&err, p.checks.cfg.Logger, pb.PipelineService_Pipeline_FullMethodName)
 	switch request := call.Request.(type) {
 	case *pb.PipelineCall_CheckAndClaim:
 		if request.CheckAndClaim.GetAttemptId() == "" {

@@ -5,7 +5,9 @@ package check
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -63,7 +65,20 @@ func NewService(cfg Config) *Service {
 	for _, call := range []string{callCheck, callComplete, callRelease, callRenew} {
 		s.timers[call] = cfg.Metrics.Timer(call)
 	}
+	for _, call := range []string{callComplete, callRelease, callRenew} {
+		for _, reason := range []refusal.Reason{refusal.ClaimLost, refusal.CheckFailed, refusal.StoreFull, refusal.Overloaded, refusal.RequestInvalid} {
+			cfg.Metrics.ExpectFailedSettlement(call, outcomeNames[reason])
+		}
+	}
+	cfg.Engine.ReportLapses(func(record *claim.Stored) { s.abandoned(record, telemetry.Lapsed) })
 	return s
+}
+
+// abandoned tells the operator which record to look at.
+func (s *Service) abandoned(record *claim.Stored, how telemetry.Abandonment) {
+	described := recordOf(record)
+	s.cfg.Logger.Warn("a claim is abandoned; its request may have run", "how", string(how), "record", described.Name, "operationId", described.OperationId)
+	s.cfg.Metrics.Abandoned(record.Key.API, how)
 }
 
 // APIID accepts `apis/{id}` or the id alone.
@@ -102,6 +117,15 @@ var outcomeNames = func() map[refusal.Reason]string {
 	}
 	return names
 }()
+
+// RecoverInto, deferred, turns a panic into a refusal.
+func RecoverInto(err *error, log *slog.Logger, method string) {
+	if cause := recover(); cause != nil {
+		// Only the type is logged, since the value may quote a request.
+		log.Error("panic", "method", method, "type", fmt.Sprintf("%T", cause), "stack", string(debug.Stack()))
+		*err = refusal.New(refusal.CheckFailed, "internal error")
+	}
+}
 
 // refuse is the boundary where errors become refusals. The store's own words go to the log.
 func (s *Service) refuse(ctx context.Context, err error) *refusal.Error {

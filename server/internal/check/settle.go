@@ -10,6 +10,8 @@ import (
 	"github.com/onceward/onceward/interceptor/refusal"
 	"github.com/onceward/onceward/server/internal/claim"
 	"github.com/onceward/onceward/server/internal/policy"
+	"github.com/onceward/onceward/server/internal/response"
+	"github.com/onceward/onceward/server/internal/telemetry"
 )
 
 type settlement interface {
@@ -63,13 +65,13 @@ func (s *Service) Complete(ctx context.Context, in *pb.CompleteRequest) (*pb.Com
 		return nil, err
 	}
 	if in.GetOutcomeUnknown() {
-		s.cfg.Metrics.Abandoned(record.Key.API, "reported")
+		s.abandoned(record, telemetry.Reported)
 	}
 	return &pb.CompleteResponse{Released: record.State == claim.Released, Retained: len(record.Response) > 0}, nil
 }
 
 func checkStatus(given *pb.Response) error {
-	if code := given.GetStatus(); code < 200 || code > 599 {
+	if !response.IsFinal(given.GetStatus()) {
 		return refusal.New(refusal.RequestInvalid, "response.status must be an HTTP status from 200 to 599")
 	}
 	return nil

@@ -60,6 +60,12 @@ func (c *contender) decide(current *Stored, now Millis) (write bool, err error) 
 	c.wanted.ClaimedAt, c.wanted.WindowEnd = now, now+c.check.Window
 	c.wanted.HoldUntil, c.wanted.KeepUntil = now, c.wanted.WindowEnd
 	c.wanted.extendHold(now)
+	if current.State == Running {
+		// A retry that overtakes the undoing of its first try is no duplicate.
+		if _, untold := c.engine.unanswered.Load(current.Secret); untold {
+			current.undo(now)
+		}
+	}
 	// The key is counted and its space is taken already, unless this is a new claim.
 	isNew := !current.Live(now) || current.State == Released
 	if write, err = current.check(&c.wanted, now); write && isNew && !c.engine.store.Usage().TakesClaims() {
@@ -78,6 +84,9 @@ func (c *contender) claim(current *Stored, now Millis) (write bool, err error) {
 		}
 	}
 	c.written, c.writtenOver = true, current.Revision
+	if current.Replay && current.Secret.equal(c.wanted.Secret) {
+		c.engine.holds.watch(current.Secret, current.Key, current.HoldUntil)
+	}
 	return true, nil
 }
 
@@ -90,6 +99,9 @@ func (e *Engine) Claim(ctx context.Context, check *Check) (*Stored, error) {
 	}
 	if !c.written {
 		return record, err
+	}
+	if !record.Secret.equal(c.wanted.Secret) {
+		e.holds.forget(c.wanted.Secret)
 	}
 	if err == nil {
 		err = ctx.Err()
@@ -140,7 +152,11 @@ func (c *contender) undoLater() {
 	giveUp := func() {
 		e.log.Error("an unanswered claim could not be undone, and may stay until its window ends", "api", c.check.Key.API)
 	}
+	secret := c.wanted.Secret
+	e.unanswered.Store(secret, true)
 	started := e.inBackground(func() {
+		// A read from before the undoing may still be on its way to its check.
+		defer func() { time.AfterFunc(patience, func() { e.unanswered.Delete(secret) }) }()
 		for Now() < c.wanted.KeepUntil {
 			_, err := e.update(e.life, c.check.Key, c.undo)
 			if err == nil {

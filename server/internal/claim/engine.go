@@ -25,6 +25,9 @@ type Engine struct {
 	responses *response.Packer
 	log       *slog.Logger
 	caps      caps
+	holds     holds
+	// unanswered holds the secrets of the claims that are being undone, which nobody was told.
+	unanswered sync.Map
 
 	waiting  atomic.Int32
 	draining atomic.Bool
@@ -35,6 +38,7 @@ type Engine struct {
 	mu         sync.Mutex
 	stopping   bool
 	background sync.WaitGroup
+	watcher    sync.WaitGroup
 }
 
 // NewEngine returns an engine, which must be shut down before its store is closed.
@@ -51,6 +55,7 @@ func (e *Engine) Shutdown(ctx context.Context) {
 	e.mu.Lock()
 	e.stopping = true
 	e.mu.Unlock()
+	defer e.watcher.Wait()
 	defer e.stop()
 	defer context.AfterFunc(ctx, e.stop)()
 	e.background.Wait()

@@ -58,6 +58,7 @@ func (r *Record) reclaim(wanted *Record, now Millis) {
 	r.Fence = freed.Fence + 1
 	if freed.OperationUsed && now < freed.WindowEnd {
 		r.OperationID, r.OperationUsed = freed.OperationID, true
+		r.Recovered = freed.Recovered && r.RetryAbandoned
 	}
 }
 
@@ -103,12 +104,24 @@ func (r *Record) complete(status int, now Millis) (write bool, err error) {
 		return false, settledOtherwise()
 	case frees:
 		// After a server error the provider may have acted, so the retry must use the same id.
-		r.State, r.Status, r.OperationUsed = Released, status, status >= http.StatusInternalServerError
+		r.OperationUsed = status >= http.StatusInternalServerError || r.OperationUsed && turnedAway(status)
+		r.State, r.Status = Released, status
 	default:
 		r.State, r.Status = Completed, status
 		r.extendHold(now)
 	}
 	return true, nil
+}
+
+// turnedAway reports whether a status says "not now", and so nothing of what an earlier run did.
+// Were it to retire an inherited operation id, the provider would charge the next retry afresh.
+func turnedAway(status int) bool {
+	switch status {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestTimeout,
+		http.StatusConflict, http.StatusTooEarly, http.StatusTooManyRequests:
+		return true
+	}
+	return false
 }
 
 func (r *Record) abandon(now Millis) (write bool, err error) {
@@ -131,12 +144,19 @@ func (r *Record) release(notStarted bool, now Millis) (write bool, err error) {
 		return false, nil
 	case r.State != Running:
 		return false, settledOtherwise()
-	case notStarted && r.Recovered:
-		r.State, r.HoldUntil = HandedBack, now
+	case notStarted:
+		r.undo(now)
 	default:
-		r.State, r.OperationUsed = Released, notStarted && r.OperationUsed
+		r.State, r.OperationUsed = Released, false
 	}
 	return true, nil
+}
+
+// undo leaves a Running record as its claim found it: abandoned, or free.
+func (r *Record) undo(now Millis) {
+	if r.State = Released; r.Recovered {
+		r.State, r.HoldUntil = HandedBack, now
+	}
 }
 
 // resolve is an operator's settlement: a status if the request ran, zero if it did not.

@@ -8,12 +8,16 @@ import (
 )
 
 func (e *Engine) asOwner(ctx context.Context, token Token, apply transition) (*Stored, error) {
-	return e.update(ctx, token.Key, func(current *Stored, now Millis) (bool, error) {
+	record, err := e.update(ctx, token.Key, func(current *Stored, now Millis) (bool, error) {
 		if err := current.ownedBy(token.Secret, now); err != nil {
 			return false, err
 		}
 		return apply(current, now)
 	})
+	if err == nil && record.Replay && record.State != Running {
+		e.holds.forget(token.Secret)
+	}
+	return record, err
 }
 
 // Renew keeps a running claim for one more hold.

@@ -45,6 +45,9 @@ var (
 	})
 )
 
+// IsFinal reports whether a response can have this HTTP status.
+func IsFinal(status int32) bool { return status >= 200 && status <= 599 }
+
 // Packer turns responses into stored bytes and back.
 type Packer struct {
 	// MaxBytes limits the body, plus the names and values of the headers that are kept.
@@ -95,6 +98,9 @@ func (p *Packer) Unpack(packed []byte, binding Binding) (kept *pb.Response, err 
 	}
 	if kept = new(pb.Response); err == nil {
 		err = proto.Unmarshal(payload, kept)
+	}
+	if err == nil && !IsFinal(kept.Status) {
+		err = errors.New("it has no status")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)

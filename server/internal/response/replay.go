@@ -17,6 +17,11 @@ const (
 	maxDecodedBytes = 4<<20 - 64<<10
 )
 
+// describesEncodedBody are the headers that decoding the body makes false.
+var describesEncodedBody = map[string]bool{
+	"content-encoding": true, "content-digest": true, "repr-digest": true, "digest": true, "content-md5": true,
+}
+
 // Replay turns an unpacked response into a duplicate's answer, in an encoding that it accepts.
 func Replay(kept *pb.Response, acceptEncoding string) error {
 	if encoding := joined(kept.Headers, contentEncoding); len(kept.GetBodyBytes()) > 0 && !accepts(acceptEncoding, encoding) {
@@ -26,7 +31,7 @@ func Replay(kept *pb.Response, acceptEncoding string) error {
 		}
 		kept.Content = &pb.Response_BodyBytes{BodyBytes: decoded}
 		kept.Headers = slices.DeleteFunc(kept.Headers, func(header *pb.Header) bool {
-			return strings.EqualFold(header.Name, contentEncoding)
+			return describesEncodedBody[strings.ToLower(header.Name)]
 		})
 	}
 	kept.Headers = append(kept.Headers, &pb.Header{Name: "Idempotent-Replayed", Value: "true"})

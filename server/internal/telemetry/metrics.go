@@ -22,7 +22,6 @@ type Metrics struct {
 	registry          *prometheus.Registry
 	latency           *prometheus.HistogramVec
 	batch             prometheus.Histogram
-	abandoned         *prometheus.CounterVec
 	failedSettlements *prometheus.CounterVec
 }
 
@@ -40,10 +39,6 @@ func NewMetrics() *Metrics {
 			Namespace: namespace, Name: "store_batch_records", Help: "Records written in one etcd transaction.",
 			Buckets: prometheus.ExponentialBuckets(1, 2, 8),
 		}),
-		abandoned: add.NewCounterVec(prometheus.CounterOpts{
-			Namespace: namespace, Name: "abandoned_claims_total",
-			Help: "Abandoned claims: reported by their owner, taken over by a retry, or met by a retry that was refused.",
-		}, []string{"api", "how"}),
 		failedSettlements: add.NewCounterVec(prometheus.CounterOpts{
 			Namespace: namespace, Name: "failed_settlements_total", Help: "Complete, Release and Renew calls that failed.",
 		}, []string{"call", "reason"}),
@@ -83,8 +78,10 @@ func (m *Metrics) Timer(call string) func(began time.Time) {
 // Batch records the size of one transaction.
 func (m *Metrics) Batch(records int) { m.batch.Observe(float64(records)) }
 
-// Abandoned counts a sign of an abandoned claim. The API must be one that exists.
-func (m *Metrics) Abandoned(api, how string) { m.abandoned.WithLabelValues(m.label(api), how).Inc() }
+// ExpectFailedSettlement starts a series at zero, or increase() would miss its first failure.
+func (m *Metrics) ExpectFailedSettlement(call, reason string) {
+	m.failedSettlements.WithLabelValues(call, reason)
+}
 
 // FailedSettlement counts a settlement that did not go through.
 func (m *Metrics) FailedSettlement(call, reason string) {
