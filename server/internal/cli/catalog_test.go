@@ -140,3 +140,13 @@ func TestVersion(t *testing.T) {
 	shell{t: t}.want(0, "version", "onceward ", "(go1.")
 	shell{t: t}.want(0, "version --json", `"goVersion": "go1.`)
 }
+
+func TestEveryCommandsHelpHasAnExample(t *testing.T) {
+	for pending := Root().Commands(); len(pending) > 0; pending = pending[1:] {
+		if cmd := pending[0]; cmd.Name() != "completion" {
+			if pending = append(pending, cmd.Commands()...); !cmd.HasSubCommands() {
+				shell{t: t}.want(0, strings.TrimPrefix(cmd.CommandPath(), "onceward ")+" --help", "Examples:\n "+cmd.CommandPath())
+			}
+		}
+	}
+}

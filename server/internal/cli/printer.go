@@ -22,7 +22,7 @@ type printer struct {
 	json       bool
 }
 
-// result prints the message as the REST API would, or else the rows in aligned columns.
+// result prints the message as JSON, or else the rows in aligned columns.
 func (p printer) result(message proto.Message, rows ...[]string) error {
 	if !p.json {
 		return p.table(rows)
