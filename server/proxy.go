@@ -3,26 +3,29 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
+	"time"
 
 	"github.com/onceward/onceward/interceptor"
-	"github.com/onceward/onceward/interceptor/refusal"
 	"github.com/onceward/onceward/server/internal/proxy"
 )
 
+// proxyCheckTimeout leaves room for the longest wait that a policy can ask for.
+const proxyCheckTimeout = time.Minute + interceptor.DefaultCheckTimeout
+
 func (s *Server) serveProxy() (err error) {
+	// An API may be created later, and a deleted one must not keep every replica from starting.
 	for _, api := range s.files.proxy.APIs() {
-		binding, err := s.catalog.Lookup(api)
-		if err != nil {
-			return fmt.Errorf("%s: %s", s.cfg.ProxyFile, refusal.From(err).Cause)
-		}
-		if binding.Policy == nil {
+		if binding, err := s.catalog.Lookup(api); err != nil {
+			s.log.Error("a proxy route's API cannot be used, so its POST and PATCH requests are refused", "api", api, "error", err)
+		} else if binding.Policy == nil {
 			s.log.Warn("a proxy route's API has no policy, so its requests pass unchecked", "api", api)
 		}
 	}
-	s.proxyGuard = interceptor.NewGuard(s.CheckClient(),
-		interceptor.WithLogger(s.log), interceptor.WithMaxBodyBytes(int64(s.cfg.MaxBodyBytes)))
-	s.proxy, err = proxy.Start(s.files.proxy, s.proxyGuard, s.log)
+	s.proxyGuard = interceptor.NewGuard(s.CheckClient(), interceptor.WithLogger(s.log),
+		interceptor.WithMaxBodyBytes(int64(s.cfg.MaxBodyBytes)), interceptor.WithCheckTimeout(proxyCheckTimeout))
+	if s.proxy, err = proxy.Listen(s.files.proxy, s.proxyGuard, int64(s.cfg.MaxInFlightBytes), s.log); err == nil {
+		s.serve(s.proxy.Serve)
+	}
 	return err
 }
 

@@ -1,70 +1,82 @@
 package proxy
 
 import (
-	"io"
 	"net/http"
-	"sync"
 	"time"
-)
 
-// unhurriedBytes of a response fit the connection's buffers, so writing them needs no deadline.
-const unhurriedBytes = 2 << 10
+	"github.com/onceward/onceward/interceptor/refusal"
+)
 
 // callerWriter is the outermost ResponseWriter. It adds CORS headers after the middleware has
 // stored the response, and bounds the wait for a slow caller. Its deadlines cover only the time
-// spent waiting for that caller, so a quiet stream stays open.
+// spent waiting for that caller, so a quiet stream stays open. Setting one fails only on a closed
+// connection, which the next read or write reports.
 type callerWriter struct {
 	http.ResponseWriter
 	request  *http.Request
 	settings *settings
+	upload   *pacedBody // nil unless a body is being streamed to the upstream
 
-	started  bool
-	bodyless bool
-	written  int
+	started bool
+	muted   bool // the answer is complete, and the rest is dropped
 }
 
 func (w *callerWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
+func (w *callerWriter) connection() *http.ResponseController {
+	return http.NewResponseController(w.ResponseWriter)
+}
+
 func (w *callerWriter) WriteHeader(status int) {
-	if status >= http.StatusOK && !w.started {
+	if w.started {
+		return
+	}
+	if status >= http.StatusOK {
 		w.started = true
 		if w.settings.cors.apply(w.Header(), w.request) {
 			// An upstream that knows nothing of CORS usually answers OPTIONS with an error.
-			status, w.bodyless = http.StatusNoContent, true
+			status, w.muted = http.StatusNoContent, true
 			w.Header().Del("Content-Length")
+		}
+		if w.upload != nil && w.request.ProtoMajor == 1 && w.upload.running() {
+			// To reuse the connection, net/http would first discard the rest of the upload.
+			w.Header().Set("Connection", "close")
 		}
 	}
 	w.ResponseWriter.WriteHeader(status)
 }
 
 func (w *callerWriter) Write(p []byte) (int, error) {
-	if w.bodyless {
+	if w.muted {
 		return len(p), nil
 	}
-	if w.written += len(p); w.written > unhurriedBytes {
-		defer w.hurry()()
-	}
+	w.allowForWrite()
+	defer w.liftWriteDeadline()
 	return w.ResponseWriter.Write(p)
 }
 
 // FlushError is what http.ResponseController calls.
 func (w *callerWriter) FlushError() error {
-	if w.written > unhurriedBytes {
-		defer w.hurry()()
-	}
-	return http.NewResponseController(w.ResponseWriter).Flush()
+	w.allowForWrite()
+	defer w.liftWriteDeadline()
+	return w.connection().Flush()
 }
 
-// hurry sets a write deadline and returns what lifts it. Both fail only on a closed connection.
-func (w *callerWriter) hurry() (lift func()) {
-	connection := http.NewResponseController(w.ResponseWriter)
-	_ = connection.SetWriteDeadline(time.Now().Add(w.settings.timeouts.body))
-	return func() { _ = connection.SetWriteDeadline(time.Time{}) }
+func (w *callerWriter) allowForWrite() {
+	_ = w.connection().SetWriteDeadline(time.Now().Add(w.settings.timeouts.body))
 }
+
+func (w *callerWriter) liftWriteDeadline() { _ = w.connection().SetWriteDeadline(time.Time{}) }
 
 // allowForBody gives the caller one body timeout from now. net/http lifts it at the body's end.
 func (w *callerWriter) allowForBody() {
-	_ = http.NewResponseController(w.ResponseWriter).SetReadDeadline(time.Now().Add(w.settings.timeouts.body))
+	_ = w.connection().SetReadDeadline(time.Now().Add(w.settings.timeouts.body))
+}
+
+// refuse answers in place of the middleware.
+func (w *callerWriter) refuse(refused *refusal.Error) {
+	refused.WriteProblem(w)
+	w.muted = true
 }
 
 // explainAbort, deferred, turns a response that broke off while the middleware still held it back
@@ -76,36 +88,8 @@ func (w *callerWriter) explainAbort() {
 	switch failure := recover(); failure {
 	case nil:
 	case http.ErrAbortHandler:
-		outcomeUnknown(http.StatusBadGateway, "the upstream's response broke off").WriteProblem(w)
+		w.refuse(outcomeUnknown(http.StatusBadGateway, "the upstream's response broke off"))
 	default:
 		panic(failure)
 	}
-}
-
-// pacedBody renews the body timeout at each read, so an unchecked upload may take any time as
-// long as it keeps moving.
-type pacedBody struct {
-	io.ReadCloser
-	mu     sync.Mutex
-	caller *callerWriter // nil after the body or the handler has ended
-}
-
-func (b *pacedBody) Read(p []byte) (int, error) {
-	b.mu.Lock()
-	if b.caller != nil {
-		b.caller.allowForBody()
-	}
-	b.mu.Unlock()
-	n, err := b.ReadCloser.Read(p)
-	if err != nil {
-		b.stopPacing()
-	}
-	return n, err
-}
-
-// stopPacing is needed because the transport reads on its own goroutine, past both ends.
-func (b *pacedBody) stopPacing() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.caller = nil
 }

@@ -138,7 +138,7 @@ func credential(r *http.Request, header string) (string, error) {
 func headerClient(header string, trusted peers) clientFunc {
 	return func(r *http.Request) (string, error) {
 		if !trusted.sent(r) {
-			return "", unproven("the " + header + " header counts only from a trusted peer")
+			return "", unproven("the " + header + " header counts only from the addresses in trustedPeers")
 		}
 		name, err := soleValue(r, header)
 		if strings.Contains(name, ":") {
@@ -187,7 +187,13 @@ func certificateClient(field string) clientFunc {
 	}
 }
 
-func fixedClient(name string) clientFunc {
+// fixedClient has only the peer's address for proof. Without that, anyone could collect a replay.
+func fixedClient(name string, trusted peers) clientFunc {
 	name = string(byFixedName) + name
-	return func(*http.Request) (string, error) { return name, nil }
+	return func(r *http.Request) (string, error) {
+		if !trusted.sent(r) {
+			return "", unproven("this route serves only the addresses in trustedPeers")
+		}
+		return name, nil
+	}
 }

@@ -26,24 +26,23 @@ const (
 type Proxy struct {
 	log        *slog.Logger
 	server     *http.Server
-	addr       string
+	listener   net.Listener
 	transports []*http.Transport
-	served     chan struct{}
 
 	accepting     context.Context // ends when Shutdown begins
 	stopAccepting context.CancelFunc
 	stop          context.CancelFunc // ends WebSockets and key refreshes
 }
 
-// Start binds the proxy's address and serves until Shutdown.
-func Start(cfg *Config, guard *interceptor.Guard, log *slog.Logger) (_ *Proxy, err error) {
+// Listen binds the proxy's address. It will hold at most maxHeldBytes of checked bodies at once.
+func Listen(cfg *Config, guard *interceptor.Guard, maxHeldBytes int64, log *slog.Logger) (_ *Proxy, err error) {
 	lifetime, stop := context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
 			stop()
 		}
 	}()
-	p := &Proxy{log: log, served: make(chan struct{}), stop: stop}
+	p := &Proxy{log: log, stop: stop}
 	p.accepting, p.stopAccepting = context.WithCancel(lifetime)
 
 	routes := make([]*route, len(cfg.routes))
@@ -54,13 +53,11 @@ func Start(cfg *Config, guard *interceptor.Guard, log *slog.Logger) (_ *Proxy, e
 	}
 	slices.SortFunc(routes, func(a, b *route) int { return len(b.prefix.folded) - len(a.prefix.folded) })
 
-	listener, err := net.Listen("tcp", cfg.listen)
-	if err != nil {
-		return nil, fmt.Errorf("proxy: %w", err)
+	if p.listener, err = net.Listen("tcp", cfg.listen); err != nil {
+		return nil, fmt.Errorf("cannot serve the proxy: %w", err)
 	}
-	p.addr = listener.Addr().String()
 	p.server = &http.Server{
-		Handler:           &router{routes: routes, shared: cfg.shared},
+		Handler:           &router{routes: routes, shared: cfg.shared, bodies: bodyBudget{limit: maxHeldBytes}},
 		TLSConfig:         cfg.tls.Clone(),
 		BaseContext:       func(net.Listener) context.Context { return lifetime },
 		ReadHeaderTimeout: headerTimeout,
@@ -69,21 +66,15 @@ func Start(cfg *Config, guard *interceptor.Guard, log *slog.Logger) (_ *Proxy, e
 		HTTP2:             &http.HTTP2Config{WriteByteTimeout: cfg.shared.timeouts.body},
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
-	go p.serve(listener, cfg.tls != nil)
 	return p, nil
 }
 
-func (p *Proxy) serve(listener net.Listener, secure bool) {
-	defer close(p.served)
-	var err error
-	if secure {
-		err = p.server.ServeTLS(listener, "", "")
-	} else {
-		err = p.server.Serve(listener)
+// Serve runs until Shutdown, or until the listener fails.
+func (p *Proxy) Serve() error {
+	if p.server.TLSConfig != nil {
+		return p.server.ServeTLS(p.listener, "", "")
 	}
-	if !errors.Is(err, http.ErrServerClosed) {
-		p.log.Error("proxy stopped serving", "error", err)
-	}
+	return p.server.Serve(p.listener)
 }
 
 func (p *Proxy) newRoute(lifetime context.Context, config routeConfig, guard *interceptor.Guard) (_ *route, err error) {
@@ -100,7 +91,7 @@ func (p *Proxy) newRoute(lifetime context.Context, config routeConfig, guard *in
 	case byCertificate:
 		client = certificateClient(r.client.name)
 	case byFixedName:
-		client = fixedClient(r.client.name)
+		client = fixedClient(r.client.name, r.trustedPeers)
 	case byAPIKey:
 		client = apiKeyClient(r.client.header)
 		options = append(options, interceptor.WithSecretHeaders(r.client.header))
@@ -117,7 +108,7 @@ func (p *Proxy) newRoute(lifetime context.Context, config routeConfig, guard *in
 }
 
 // Addr returns the address that the proxy listens on.
-func (p *Proxy) Addr() string { return p.addr }
+func (p *Proxy) Addr() string { return p.listener.Addr().String() }
 
 // Shutdown stops accepting, ends event streams, waits for running requests, then closes
 // WebSockets. If ctx ends first, it drops the callers that remain.
@@ -128,7 +119,6 @@ func (p *Proxy) Shutdown(ctx context.Context) error {
 		err = errors.Join(fmt.Errorf("proxy stopped with requests running: %w", err), p.server.Close())
 	}
 	p.stop()
-	<-p.served
 	for _, transport := range p.transports {
 		transport.CloseIdleConnections()
 	}

@@ -18,6 +18,7 @@ type route struct {
 type router struct {
 	routes []*route // longest prefix first
 	shared settings
+	bodies bodyBudget
 }
 
 func (rt *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -30,20 +31,28 @@ func (rt *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 {
 		out.allowForBody()
 	}
+	// net/http sends the end of the response after the handler has returned.
+	defer out.allowForWrite()
+
+	r = r.WithContext(r.Context()) // a copy, as net/http still needs the Body that it made
 	keepOnlyWebSocketUpgrade(r)
 	switch {
 	case refused != nil:
-		refused.WriteProblem(out)
+		out.refuse(refused)
 	case route.checked != nil && isChecked(r.Method):
+		if r.ContentLength < 0 || r.ContentLength > unmeteredBytes {
+			body := &meteredBody{ReadCloser: r.Body, budget: &rt.bodies, caller: out}
+			defer body.refund()
+			r.Body = body
+		}
 		defer out.explainAbort()
 		route.checked.ServeHTTP(out, r)
-	case r.ContentLength != 0:
-		body := &pacedBody{ReadCloser: r.Body, caller: out}
-		defer body.stopPacing()
-		r = r.WithContext(r.Context())
-		r.Body = body
-		route.streaming.ServeHTTP(out, r)
 	default:
+		if r.ContentLength != 0 {
+			out.upload = &pacedBody{ReadCloser: r.Body, caller: out}
+			defer out.upload.stopPacing()
+			r.Body = out.upload
+		}
 		route.streaming.ServeHTTP(out, r)
 	}
 }

@@ -31,7 +31,7 @@ func newTransport(route *routeConfig) *http.Transport {
 			if err != nil {
 				return nil, err
 			}
-			return &upstreamConn{Conn: conn}, nil
+			return &upstreamConn{Conn: conn, writeTimeout: route.timeouts.response}, nil
 		},
 		TLSClientConfig:       route.upstreamTLS.Clone(),
 		TLSHandshakeTimeout:   route.timeouts.connect,
@@ -47,10 +47,13 @@ func newTransport(route *routeConfig) *http.Transport {
 // upstreamConn counts the writes that have sent something, or may yet.
 type upstreamConn struct {
 	net.Conn
-	writes atomic.Int64
+	writeTimeout time.Duration
+	writes       atomic.Int64
 }
 
 func (c *upstreamConn) Write(p []byte) (int, error) {
+	// The transport's own timeout starts only once the upstream has taken the whole body.
+	_ = c.SetWriteDeadline(time.Now().Add(c.writeTimeout))
 	c.writes.Add(1)
 	n, err := c.Conn.Write(p)
 	if n == 0 {
@@ -66,6 +69,10 @@ func (c *upstreamConn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWr
 type passThrough struct{ transport *http.Transport }
 
 func (p passThrough) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Body == nil && isChecked(r.Method) {
+		// The transport would resend this by itself, if it had an idempotency header.
+		return sendOnce(p).RoundTrip(r)
+	}
 	var connected atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
 	response, err := p.transport.RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), trace)))

@@ -1,0 +1,4 @@
+policies:
+  payments: {displayName: Payments, mode: replay}
+apis:
+  payments: {policy: payments}
