@@ -14,6 +14,8 @@ plugins:
   - local: [go, run, github.com/grpc-ecosystem/grpc-gateway/v2/protoc-gen-openapiv2@v2.34.0]
     out: gen/openapi
     strategy: all
+    # These have no REST binding.
+    exclude_types: [idempotency.v1.BackupService, idempotency.v1.PipelineService]
     opt:
       - grpc_api_configuration=proto/idempotency/v1/http.yaml
       - openapi_configuration=proto/idempotency/v1/openapi.yaml
@@ -21,3 +23,5 @@ plugins:
       - merge_file_name=onceward
       - expand_slashed_path_patterns=true
       - openapi_naming_strategy=simple
+      # Lists updateMask, which the gateway accepts.
+      - allow_patch_feature=false
