@@ -32,11 +32,13 @@ policies:
   header:  {displayName: Header}
   payload: {displayName: Payload, identifierSource: full-payload}
   replay:  {displayName: Replay, mode: replay, headerName: X-Idempotency-Key, hold: 10m}
+  brief:   {displayName: Brief, mode: replay, headerName: X-Idempotency-Key, hold: 5s}
   patient: {displayName: Patient, mode: replay, headerName: X-Idempotency-Key, hold: 10m, wait: 60s}
 apis:
   header:  {policy: header}
   payload: {policy: payload}
   replay:  {policy: replay}
+  brief:   {policy: brief}
   patient: {policy: patient}
   capped:  {policy: header, maxRecords: 20}
 `

@@ -10,8 +10,11 @@ import (
 )
 
 const (
+	shortOfSpacePercent  = 60
 	claimsStopPercent    = 80
 	responsesStopPercent = 95
+
+	stirEvery = time.Second
 
 	compactCheckEvery  = time.Second
 	compactAtLeastOnce = 5 * time.Minute
@@ -36,7 +39,11 @@ func (u Usage) below(percent int64) bool {
 	return u.QuotaBytes <= 0 || u.UsedBytes < u.QuotaBytes/100*percent
 }
 
-type gauge struct{ latest atomic.Pointer[Usage] }
+type gauge struct {
+	latest atomic.Pointer[Usage]
+	// stirred is when a commit was last caused, in Unix nanoseconds.
+	stirred atomic.Int64
+}
 
 // Usage returns the latest measurement, at no cost.
 func (s *Store) Usage() Usage {
@@ -59,6 +66,19 @@ func (s *Store) remeasure(ctx context.Context) {
 		s.log.Info("the store has room again", "usedBytes", usage.UsedBytes, "quotaBytes", usage.QuotaBytes)
 	}
 	s.gauge.latest.Store(&usage)
+	if !usage.below(shortOfSpacePercent) {
+		s.stir(ctx)
+	}
+}
+
+// stir makes etcd commit. It counts the pages that a compaction freed only some commits
+// later, so a store that refuses every claim would look full for ever. An empty lease needs
+// no key and no permission, and leaves no history.
+func (s *Store) stir(ctx context.Context) {
+	if now := time.Now().UnixNano(); time.Duration(now-s.gauge.stirred.Load()).Abs() >= stirEvery {
+		s.gauge.stirred.Store(now)
+		_, _ = s.client.Grant(ctx, 1) // the next one tries again
+	}
 }
 
 func translate(err error) error {
@@ -83,7 +103,7 @@ func (c *compactor) due() bool {
 	c.usedAfter = min(c.usedAfter, usage.UsedBytes)
 	return usage.UsedBytes > c.usedAfter*3/2+compactMinGrowth ||
 		idle > compactAtLeastOnce ||
-		!usage.below(claimsStopPercent*3/4) && idle > 2*c.took
+		!usage.below(shortOfSpacePercent) && idle > 2*c.took
 }
 
 func (c *compactor) step(ctx context.Context) {
@@ -98,10 +118,11 @@ func (c *compactor) step(ctx context.Context) {
 		return
 	}
 	err = c.store.compactTo(compacting, current.Header.Revision)
-	if err != nil && !errors.Is(err, rpctypes.ErrCompacted) && ctx.Err() == nil {
+	if err == nil || errors.Is(err, rpctypes.ErrCompacted) {
+		c.revision = current.Header.Revision
+	} else if ctx.Err() == nil {
 		c.store.log.Warn("compaction failed", "error", err)
 	}
 	c.store.remeasure(ctx)
-	c.last, c.took = time.Now(), time.Since(began)
-	c.revision, c.usedAfter = current.Header.Revision, c.store.Usage().UsedBytes
+	c.last, c.took, c.usedAfter = time.Now(), time.Since(began), c.store.Usage().UsedBytes
 }

@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"errors"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -108,4 +109,51 @@ func TestADataFolderTakesOneProcess(t *testing.T) {
 	if _, err := store.Open(t.Context(), cfg); err == nil || !strings.Contains(err.Error(), "locked by another process") {
 		t.Fatalf("a second open gave %v", err)
 	}
+}
+
+func TestUnderSteadyLoadTheFileStopsGrowing(t *testing.T) {
+	t.Parallel()
+	const rounds, records, size = 6, 200, 32 << 10
+	s := storetest.Embedded(t)
+	for round := range rounds {
+		for n := range records {
+			change := store.Change{Value: make([]byte, size), KeepUntil: time.Now()}
+			if _, err := s.Swap(t.Context(), keyOf(round*records+n), store.Entry{}, change); err != nil {
+				t.Fatal(err)
+			}
+		}
+		testkit.Eventually(t, "the round to be collected", func() bool {
+			count, err := s.Count(t.Context(), "")
+			return err == nil && count == 0
+		})
+	}
+	if file := s.Usage().FileBytes; file > 4*records*size {
+		t.Fatalf("%d rounds of %d bytes left a file of %d", rounds, records*size, file)
+	}
+}
+
+func TestTheWriteAheadLogIsTrimmed(t *testing.T) {
+	t.Parallel()
+	cfg := store.Config{DataDir: t.TempDir()}
+	segments := func() int {
+		found, _ := filepath.Glob(filepath.Join(cfg.DataDir, "etcd", "member", "wal", "*.wal"))
+		return len(found)
+	}
+	t.Run("write", func(t *testing.T) {
+		s, prior := storetest.Open(t, cfg), store.Entry{}
+		write := func(change store.Change) {
+			var err error
+			if prior.Revision, err = s.Swap(t.Context(), keyOf(1), prior, change); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for large := forAnHour(strings.Repeat("x", 1<<20)); segments() < 3; {
+			write(large)
+		}
+		for range 2100 { // enough for a snapshot
+			write(forAnHour("x"))
+		}
+	})
+	storetest.Open(t, cfg) // trims at once, where a running store does so every 30 s
+	testkit.Eventually(t, "old segments to go", func() bool { return segments() <= 2 })
 }
