@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/interceptor/refusal"
+	"github.com/onceward/onceward/server/internal/check"
 )
 
 const (
-	// A call up to this size takes no share of a lane's bytes, so large ones cannot keep it out.
-	smallCallBytes = 32 << 10
+	smallCallBytes = check.SmallBytes
 	// envelopeBytes is the room that a call gets beyond its body.
 	envelopeBytes  = 1 << 20
 	adminCallBytes = 4 << 20
@@ -70,7 +70,7 @@ func (in *intake) receiptFor(method string) receipt {
 
 type lane struct {
 	maxBytes int64
-	bytes    atomic.Int64
+	bytes    check.Shares
 	arriving atomic.Int32
 
 	mu      sync.Mutex
@@ -163,23 +163,20 @@ func (r *receipt) arrived(err error) error {
 }
 
 func (r *receipt) release() {
-	if r.held > 0 {
-		r.lane.bytes.Add(-r.held)
-		r.held = 0
-	}
+	r.lane.bytes.Resize(r.held, 0, r.lane.maxBytes)
+	r.held = 0
 }
 
-// hold raises the call's share to size. A call that is alone gets in whatever its size, or it
-// could never succeed.
+// hold raises the call's share to size.
 func (r *receipt) hold(size int64) error {
 	if size <= max(r.held, smallCallBytes) {
 		return nil
 	}
-	all := r.lane.bytes.Add(size - r.held)
-	if r.held = size; all > r.lane.maxBytes && all > size {
+	if !r.lane.bytes.Resize(r.held, size, r.lane.maxBytes) {
 		r.release()
 		return errNoRoom
 	}
+	r.held = size
 	r.startWatch()
 	return nil
 }
@@ -198,7 +195,7 @@ func (r *receipt) read(from io.Reader, declared int64) ([]byte, error) {
 	case declared < 0:
 		end, step = int64(r.limit)+1, 1<<10
 	case declared > smallCallBytes:
-		if others := r.lane.bytes.Load(); others > 0 && others+declared > r.lane.maxBytes {
+		if !r.lane.bytes.HasRoom(declared, r.lane.maxBytes) {
 			return nil, errNoRoom
 		}
 		r.startWatch()

@@ -29,8 +29,8 @@ func TestATrickleHoldsLittleAndIsCutOff(t *testing.T) {
 		if err = share.arrived(err); !errors.Is(err, errTooSlow) || time.Since(began) != arrivalTimeout {
 			t.Errorf("got %v after %v", err, time.Since(began))
 		}
-		if held := in.checks.bytes.Load(); held != 128<<10 {
-			t.Errorf("90 KiB held %d bytes, want 128 KiB", held)
+		if share.held != 128<<10 {
+			t.Errorf("90 KiB held %d bytes, want 128 KiB", share.held)
 		}
 		time.Sleep(time.Minute)
 	})
