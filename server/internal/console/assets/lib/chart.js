@@ -11,11 +11,14 @@ export function chart() {
   const plot = svg('svg', { viewBox: `0 0 ${SPAN_SECONDS} 1`, preserveAspectRatio: 'none', 'aria-hidden': 'true' });
   const scale = h('span');
   const summary = h('figcaption');
-  const node = h('figure', { class: 'chart' },
+  const node = h(
+    'figure',
+    { class: 'chart' },
     h('div', { class: 'axis' }, scale),
     plot,
     h('div', { class: 'axis' }, h('span', {}, '2 minutes ago'), h('span', {}, 'now')),
-    summary);
+    summary,
+  );
 
   // Counters compare only within one process: a restart, or another replica, starts a new baseline.
   const baselines = new Map();
@@ -35,8 +38,13 @@ export function chart() {
     const top = roundUp(Math.max(1, ...bars.map(({ from, to, counts }) => sum(counts) / (to - from))));
     const checks = bars.reduce((total, { counts }) => total + sum(counts), 0);
     scale.textContent = `${count(top)} a second`;
-    summary.textContent = checks ? `Checks in this chart: ${count(checks)}` : 'Waiting for checks. They appear here as they happen.';
-    show(plot, bars.map((bar) => stack(bar, now - SPAN_SECONDS, top)));
+    summary.textContent = checks
+      ? `Checks in this chart: ${count(checks)}`
+      : 'Waiting for checks. They appear here as they happen.';
+    show(
+      plot,
+      bars.map((bar) => stack(bar, now - SPAN_SECONDS, top)),
+    );
   }
 
   return { node, add };
@@ -47,12 +55,15 @@ function stack({ from, to, counts }, origin, top) {
   return Object.entries(counts).map(([kind, checks]) => {
     const height = checks / (to - from) / top;
     y -= height;
-    return checks && svg('rect', { class: kind, x: from - origin, y, width: Math.max(to - from - GAP_SECONDS, GAP_SECONDS), height });
+    return (
+      checks &&
+      svg('rect', { class: kind, x: from - origin, y, width: Math.max(to - from - GAP_SECONDS, GAP_SECONDS), height })
+    );
   });
 }
 
-/** The next of 1, 2, 5, 10, 20, 50… */
+/** Rounds up to one significant digit. */
 function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(value));
-  return power * [1, 2, 5, 10].find((step) => step * power >= value);
+  return power * Math.ceil(value / power);
 }

@@ -6,7 +6,9 @@ import { button } from './widgets.js';
 /** Resolves to whether the action was taken. */
 export function dialog({ title, content, action, style, run = () => {} }) {
   const cancel = button('Cancel', () => element.close());
-  const element = h('dialog', { 'aria-label': title },
+  const element = h(
+    'dialog',
+    { 'aria-label': title },
     h('h2', {}, title),
     form({
       content,
@@ -17,11 +19,15 @@ export function dialog({ title, content, action, style, run = () => {} }) {
         await run();
         element.close('taken');
       },
-    }));
+    }),
+  );
   document.body.append(element);
   element.showModal();
-  // A stray Enter must not confirm anything.
+  // A stray Enter, on opening or in a field, must not confirm a dangerous step.
   (element.querySelector('input') ?? cancel).focus();
+  element.addEventListener('keydown', (event) => {
+    if (style === 'danger' && event.key === 'Enter' && event.target.matches('input')) event.preventDefault();
+  });
   return new Promise((resolve) => {
     element.addEventListener('close', () => {
       element.remove();

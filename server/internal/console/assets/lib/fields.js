@@ -12,11 +12,14 @@ class Field {
     this.control = control;
     control.id = id;
     control.setAttribute('aria-describedby', `${id}-error ${id}-hint`);
-    this.node = h('div', { class: `field ${control.type}`, 'data-field': name },
+    this.node = h(
+      'div',
+      { class: `field ${control.type}`, 'data-field': name },
       h('label', { for: id }, label),
       control,
       h('p', { id: `${id}-error`, class: 'error' }),
-      h('p', { id: `${id}-hint`, class: 'hint' }, hint));
+      h('p', { id: `${id}-hint`, class: 'hint' }, hint),
+    );
   }
 
   get text() {
@@ -24,7 +27,10 @@ class Field {
   }
 
   get lines() {
-    return this.text.split('\n').map((line) => line.trim()).filter(Boolean);
+    return this.text
+      .split('\n')
+      .map((line) => line.trim())
+      .filter(Boolean);
   }
 
   /** The text, which must match a pattern that the server's JSON parser can read. */
@@ -50,14 +56,21 @@ export const textField = (name, label, { hint, ...attributes } = {}) =>
   new Field(name, label, h('input', { type: 'text', ...UNASSISTED, ...attributes }), hint);
 
 export const linesField = (name, label, { hint, lines = [], rows = 2, ...attributes } = {}) =>
-  new Field(name, label, h('textarea', { rows: Math.max(rows, lines.length), ...UNASSISTED, ...attributes }, lines.join('\n')), hint);
+  new Field(
+    name,
+    label,
+    h('textarea', { rows: Math.max(rows, lines.length), ...UNASSISTED, ...attributes }, lines.join('\n')),
+    hint,
+  );
 
 export const checkField = (name, label, { hint, checked }) =>
   new Field(name, label, h('input', { type: 'checkbox', checked }), hint);
 
 /** choices maps each value to its label. */
 export function choiceField(name, label, choices, { hint, value } = {}) {
-  const options = Object.entries(choices).map(([choice, text]) => h('option', { value: choice, selected: choice === String(value) }, text));
+  const options = Object.entries(choices).map(([choice, text]) =>
+    h('option', { value: choice, selected: choice === String(value) }, text),
+  );
   return new Field(name, label, h('select', {}, options), hint);
 }
 

@@ -7,10 +7,13 @@ const CONTROL = 'input, select, textarea';
 
 export function form({ content, action, style = 'primary', others, layout, run }) {
   const problems = h('div', { class: 'problems', tabindex: -1 });
-  const element = h('form', { class: layout, novalidate: true, onsubmit, oninput: ({ target }) => mark(target.closest('.field'), '') },
+  const element = h(
+    'form',
+    { class: layout, novalidate: true, onsubmit, oninput: ({ target }) => mark(target.closest('.field'), '') },
     content,
     problems,
-    h('div', { class: 'actions' }, h('button', { class: style }, action), others));
+    h('div', { class: 'actions' }, h('button', { class: style }, action), others),
+  );
 
   // The button is not disabled meanwhile, because it would lose the focus.
   async function onsubmit(event) {
@@ -30,7 +33,10 @@ export function form({ content, action, style = 'primary', others, layout, run }
   function report(error) {
     if (!element.isConnected) return toast(`Failed: ${error.message}`);
     const shown = [...element.querySelectorAll('.field:not([hidden])')];
-    const placed = (error.violations ?? []).map(({ field, description }) => [shown.find(({ dataset }) => dataset.field === field), description]);
+    const placed = (error.violations ?? []).map(({ field, description }) => [
+      shown.find(({ dataset }) => dataset.field === field),
+      description,
+    ]);
     if (!placed.length || placed.some(([field]) => !field)) return show(problems, failure(error)).focus();
     for (const [field, description] of placed) {
       field.closest('details')?.setAttribute('open', '');

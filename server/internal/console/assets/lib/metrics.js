@@ -3,7 +3,7 @@ import { metricsText } from './rest.js';
 
 /** The kinds of outcome, in the order they are stacked. */
 export const KINDS = {
-  ran: 'Ran',
+  proceeded: 'Proceeded',
   passed: 'Passed unchecked',
   replayed: 'Replayed',
   duplicate: 'Duplicate refused',
@@ -14,7 +14,7 @@ export const KINDS = {
 };
 
 const KIND_OF_OUTCOME = {
-  proceed: 'ran',
+  proceed: 'proceeded',
   pass: 'passed',
   replay: 'replayed',
   duplicate_request: 'duplicate',
@@ -31,7 +31,7 @@ const KIND_OF_OUTCOME = {
 function kindOf({ outcome, shadow }) {
   const kind = KIND_OF_OUTCOME[outcome] ?? 'failed';
   // In shadow mode nothing is refused or replayed.
-  return shadow === 'true' && !['ran', 'passed', 'failed'].includes(kind) ? 'shadow' : kind;
+  return shadow === 'true' && !['proceeded', 'passed', 'failed'].includes(kind) ? 'shadow' : kind;
 }
 
 /** A count for each kind. */

@@ -35,7 +35,10 @@ export function pager(label, columns, signal) {
     if (!wanted()) return;
     if (problem) {
       position.textContent = '';
-      show(body, failure(problem, () => turnTo(current, first)));
+      show(
+        body,
+        failure(problem, () => turnTo(current, first)),
+      );
     } else {
       current.first = first;
       draw(current);

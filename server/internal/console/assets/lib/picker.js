@@ -16,9 +16,15 @@ export function picker(name, label, collection, { optional, ...options } = {}) {
   let ids;
   async function suggest() {
     // An id can be typed without suggestions, and submitting reports what is wrong.
-    ids ??= all(collection).then((found) => [...found.keys()].map(idOf), () => []);
+    ids ??= all(collection).then(
+      (found) => [...found.keys()].map(idOf),
+      () => [],
+    );
     const matches = (await ids).filter(contains(field.text)).slice(0, SUGGESTED);
-    show(suggestions, matches.map((value) => h('option', { value })));
+    show(
+      suggestions,
+      matches.map((value) => h('option', { value })),
+    );
   }
   field.control.addEventListener('focus', suggest);
   field.control.addEventListener('input', suggest);

@@ -12,7 +12,10 @@ async function send(method, url, body) {
     const response = await fetch(url, {
       method,
       body: JSON.stringify(body),
-      headers: { ...(token && { Authorization: `Bearer ${token}` }), ...(body && { 'Content-Type': 'application/json' }) },
+      headers: {
+        ...(token && { Authorization: `Bearer ${token}` }),
+        ...(body && { 'Content-Type': 'application/json' }),
+      },
       signal: AbortSignal.timeout(TIMEOUT_MS),
     }).catch(() => {
       const doubt = method === 'GET' || url.endsWith(':explain') ? '' : ' The change may or may not have been made.';

@@ -20,7 +20,10 @@ export function askForToken(refusal) {
 }
 
 async function ask(refusal) {
-  const field = textField('token', 'Token', { type: 'password', hint: 'It is forgotten when you reload or close this tab.' });
+  const field = textField('token', 'Token', {
+    type: 'password',
+    hint: 'It is forgotten when you reload or close this tab.',
+  });
   const given = await dialog({
     title: 'Sign in',
     content: [

@@ -3,9 +3,12 @@ import { h } from './dom.js';
 import { address, idOf } from './names.js';
 
 export const heading = (title, about, ...actions) =>
-  h('div', { class: 'heading' },
+  h(
+    'div',
+    { class: 'heading' },
     h('div', {}, h('h1', { tabindex: -1 }, title), about && h('p', { class: 'muted' }, about)),
-    h('div', { class: 'actions' }, actions));
+    h('div', { class: 'actions' }, actions),
+  );
 
 export const card = (title, ...content) => h('section', { class: 'card' }, title && h('h2', {}, title), content);
 
@@ -22,7 +25,8 @@ export const code = (text) => h('code', {}, text);
 /** A tone is good, warn, bad or plain. */
 export const badge = (tone, text) => h('span', { class: `badge ${tone}` }, text);
 
-export const notice = (tone, ...content) => h('div', { class: `notice ${tone}`, role: tone === 'bad' && 'alert' }, content);
+export const notice = (tone, ...content) =>
+  h('div', { class: `notice ${tone}`, role: tone === 'bad' && 'alert' }, content);
 
 export const failure = (error, retry) =>
   notice('bad', h('p', {}, error.message), error.extra, retry && button('Try again', retry));
@@ -31,12 +35,32 @@ export const empty = (text) => h('p', { class: 'empty' }, text);
 
 /** Lists labelled values, and leaves out those that are not set. */
 export const facts = (values) =>
-  h('dl', {}, Object.entries(values).map(([label, value]) => value && [h('dt', {}, label), h('dd', {}, value)]));
+  h(
+    'dl',
+    {},
+    Object.entries(values).map(([label, value]) => value && [h('dt', {}, label), h('dd', {}, value)]),
+  );
 
 /** columns maps each heading to a function of the item. A narrow screen shows data-label beside each cell. */
 export function table(label, columns, items) {
-  const cells = (item) => Object.entries(columns).map(([title, cell]) => h('td', { 'data-label': title }, h('div', {}, cell(item))));
-  return h('table', { 'aria-label': label },
-    h('thead', {}, h('tr', {}, Object.keys(columns).map((title) => h('th', { scope: 'col' }, title)))),
-    h('tbody', {}, items.map((item) => h('tr', {}, cells(item)))));
+  const cells = (item) =>
+    Object.entries(columns).map(([title, cell]) => h('td', { 'data-label': title }, h('div', {}, cell(item))));
+  return h(
+    'table',
+    { 'aria-label': label },
+    h(
+      'thead',
+      {},
+      h(
+        'tr',
+        {},
+        Object.keys(columns).map((title) => h('th', { scope: 'col' }, title)),
+      ),
+    ),
+    h(
+      'tbody',
+      {},
+      items.map((item) => h('tr', {}, cells(item))),
+    ),
+  );
 }

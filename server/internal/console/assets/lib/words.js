@@ -7,7 +7,12 @@ export const PAYLOAD = 'IDENTIFIER_SOURCE_FULL_PAYLOAD';
 export const FIELDS = 'IDENTIFIER_SOURCE_PAYLOAD_FIELDS';
 export const SOURCES = { [HEADER]: 'Request Header', [PAYLOAD]: 'Full Payload', [FIELDS]: 'Payload Fields' };
 
-export const UNITS = { TIME_UNIT_SECONDS: 'seconds', TIME_UNIT_MINUTES: 'minutes', TIME_UNIT_HOURS: 'hours', TIME_UNIT_DAYS: 'days' };
+export const UNITS = {
+  TIME_UNIT_SECONDS: 'seconds',
+  TIME_UNIT_MINUTES: 'minutes',
+  TIME_UNIT_HOURS: 'hours',
+  TIME_UNIT_DAYS: 'days',
+};
 export const SCOPES = { SCOPE_API: 'The whole API', SCOPE_OPERATION: 'One method and path' };
 export const KEY_FORMATS = { KEY_FORMAT_ANY: 'Any', KEY_FORMAT_UUID: 'UUID' };
 export const ON_ABANDONED = { ON_ABANDONED_HOLD: 'Refuse retries', ON_ABANDONED_RETRY: 'Let one retry take over' };
@@ -25,12 +30,16 @@ export const STATES = {
 /** Takes a number, or a 64-bit integer as JSON spells it. */
 export const count = (number) => BigInt(number).toLocaleString('en');
 
-export const windowText = ({ amount, unit }) => `${count(amount)} ${amount === 1 ? UNITS[unit].slice(0, -1) : UNITS[unit]}`;
+export const windowText = ({ amount, unit }) =>
+  `${count(amount)} ${amount === 1 ? UNITS[unit].slice(0, -1) : UNITS[unit]}`;
 
 /** UTC, to match the server's log. */
 export const timeText = (timestamp) => timestamp && `${timestamp.slice(0, 10)} ${timestamp.slice(11, 19)} UTC`;
 
 export function bytesText(bytes) {
-  const [unit, size] = bytes >= 2 ** 30 ? ['GiB', 2 ** 30] : ['MiB', 2 ** 20];
+  const [unit, size] = Object.entries({ GiB: 2 ** 30, MiB: 2 ** 20 }).find(([, least]) => bytes >= least) ?? [
+    'KiB',
+    2 ** 10,
+  ];
   return `${Number((bytes / size).toFixed(1))} ${unit}`;
 }

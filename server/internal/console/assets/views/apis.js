@@ -20,7 +20,14 @@ export async function apisView(visit) {
     'Record cap': (api) => (api.maxRecords ? count(api.maxRecords) : muted('None')),
   };
   return [
-    heading('APIs', 'The services that you guard. An API’s own policy wins over its group’s.', linkButton('New API', address('new/api'), 'primary')),
-    directory({ label: 'APIs', collection: 'apis', columns, none: 'No APIs yet. Create one for each service that you guard.' }, visit),
+    heading(
+      'APIs',
+      'The services that you guard. An API’s own policy wins over its group’s.',
+      linkButton('New API', address('new/api'), 'primary'),
+    ),
+    directory(
+      { label: 'APIs', collection: 'apis', columns, none: 'No APIs yet. Create one for each service that you guard.' },
+      visit,
+    ),
   ];
 }

@@ -21,23 +21,38 @@ export function editor(resource, { mask, fieldsOf, factsOf, risksOf }) {
     async function run() {
       const values = read();
       const consequences = (await risksOf(stored, values)).filter(Boolean);
-      if (consequences.length && !(await confirmation({ title: 'Save this change?', consequences, action: 'Save anyway' }))) return;
+      if (
+        consequences.length &&
+        !(await confirmation({ title: 'Save this change?', consequences, action: 'Save anyway' }))
+      )
+        return;
       await update(stored, values, mask).catch(onCode(Code.ABORTED, () => explainConflict(values)));
       finish(`Saved ${stored.name}.`);
     }
 
     async function explainConflict(values) {
       const current = await get(stored.name);
-      const mine = Object.entries(values).filter(([name, value]) => JSON.stringify(value) !== JSON.stringify(original[name]));
+      const mine = Object.entries(values).filter(
+        ([name, value]) => JSON.stringify(value) !== JSON.stringify(original[name]),
+      );
       function merge() {
-        const merged = h('div', { tabindex: -1 }, notice('plain', 'This is their version with your edits. Check it, then save.'));
+        const merged = h(
+          'div',
+          { tabindex: -1 },
+          notice('plain', 'This is their version with your edits. Check it, then save.'),
+        );
         open(current, Object.fromEntries(mine), merged);
         merged.focus();
       }
       throw new Problem(`Someone else changed ${stored.name} after you opened it, so nothing was saved.`, {
         extra: [
           differences(factsOf(stored), factsOf(current)),
-          h('div', { class: 'actions' }, button('Put my edits on their version', merge), button('Discard my edits', render)),
+          h(
+            'div',
+            { class: 'actions' },
+            button('Put my edits on their version', merge),
+            button('Discard my edits', render),
+          ),
         ],
       });
     }
@@ -52,5 +67,9 @@ export function editor(resource, { mask, fieldsOf, factsOf, risksOf }) {
 function differences(before, after) {
   const changed = Object.keys(after).filter((label) => before[label] !== after[label]);
   const text = (value) => (value ? `“${value}”` : 'not set');
-  return h('ul', {}, changed.map((label) => h('li', {}, `${label} was ${text(before[label])}, and is now ${text(after[label])}.`)));
+  return h(
+    'ul',
+    {},
+    changed.map((label) => h('li', {}, `${label} was ${text(before[label])}, and is now ${text(after[label])}.`)),
+  );
 }

@@ -8,17 +8,35 @@ import { attachment } from './attachment.js';
 import { creation, deleteButton } from './resource.js';
 
 export const newGroupView = () =>
-  creation({ title: 'New group', collection: 'apiGroups', idParameter: 'apiGroupId', fieldsAround: (id) => ({ content: id, read: () => ({}) }) });
+  creation({
+    title: 'New group',
+    collection: 'apiGroups',
+    idParameter: 'apiGroupId',
+    fieldsAround: (id) => ({ content: id, read: () => ({}) }),
+  });
 
 export async function groupView({ name, signal }) {
   const group = await get(name);
   const shared = () => (group.policy ? muted('The group’s') : badge('warn', 'Unchecked'));
-  const members = pager('Members', { API: (api) => link(api.name), 'Effective policy': (api) => (api.policy ? link(api.policy) : shared()) }, signal);
-  members.list({ collection: 'apis', keep: (api) => api.group === name, none: 'No members. Set the group on an API’s page.' });
+  const members = pager(
+    'Members',
+    { API: (api) => link(api.name), 'Effective policy': (api) => (api.policy ? link(api.policy) : shared()) },
+    signal,
+  );
+  members.list({
+    collection: 'apis',
+    keep: (api) => api.group === name,
+    none: 'No members. Set the group on an API’s page.',
+  });
   return [
     heading(idOf(name), name, deleteButton('group', group, 'This cannot be undone. Its members must leave it first.')),
-    h('div', { class: 'columns' },
+    h(
+      'div',
+      { class: 'columns' },
       card('Members', members),
-      attachment(group, { afterDetach: 'Members with no policy of their own will pass unchecked, so duplicates will run.' })),
+      attachment(group, {
+        afterDetach: 'Members with no policy of their own will pass unchecked, so duplicates will run.',
+      }),
+    ),
   ];
 }

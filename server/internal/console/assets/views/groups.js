@@ -12,7 +12,19 @@ export async function groupsView(visit) {
     Policy: ({ policy: name }) => (name ? policyLink(policies.get(name) ?? { name }) : muted('None')),
   };
   return [
-    heading('Groups', 'APIs that share a policy. They never share identities.', linkButton('New group', address('new/group'), 'primary')),
-    directory({ label: 'Groups', collection: 'apiGroups', columns, none: 'No groups yet. A group gives one policy to many APIs.' }, visit),
+    heading(
+      'Groups',
+      'APIs that share a policy. They never share identities.',
+      linkButton('New group', address('new/group'), 'primary'),
+    ),
+    directory(
+      {
+        label: 'Groups',
+        collection: 'apiGroups',
+        columns,
+        none: 'No groups yet. A group gives one policy to many APIs.',
+      },
+      visit,
+    ),
   ];
 }

@@ -5,7 +5,6 @@ import { form } from '../lib/form.js';
 import { picker } from '../lib/picker.js';
 import { Code, invalid, onCode } from '../lib/problem.js';
 import { get, post } from '../lib/rest.js';
-import { toast } from '../lib/toast.js';
 import { badge, card, code, empty, facts, heading, link, notice } from '../lib/widgets.js';
 import { HEADER } from '../lib/words.js';
 import { identifier, policyLink } from './policy-facts.js';
@@ -20,19 +19,32 @@ const DECISIONS = {
 export function lookupView({ query }) {
   const api = picker('api', 'API', 'apis', { value: query.get('api') ?? '' });
   const client = textField('client', 'Client', { hint: 'The caller’s authenticated name.' });
-  const key = textField('key', 'Key', { hint: 'Sent in the header that the policy reads. Leave it empty if the policy reads the body.' });
+  const key = textField('key', 'Key', {
+    hint: 'Sent in the header that the policy reads. Leave it empty if the policy reads the body.',
+  });
   const method = choiceField('method', 'Method', { POST: 'POST', PATCH: 'PATCH' });
   const path = textField('path', 'Path', { value: '/', hint: 'With its query.' });
   const body = linesField('body', 'Body', { rows: 4, class: 'mono' });
-  const headers = linesField('headers', 'Other headers', { lines: ['Content-Type: application/json'], class: 'mono', hint: 'One on each line, as Name: value.' });
-  const protoJson = checkField('protoJson', 'The body is proto JSON', { hint: 'Identifier fields match by proto name or JSON name.' });
+  const headers = linesField('headers', 'Other headers', {
+    lines: ['Content-Type: application/json'],
+    class: 'mono',
+    hint: 'One on each line, as Name: value.',
+  });
+  const protoJson = checkField('protoJson', 'The body is proto JSON', {
+    hint: 'Identifier fields match by proto name or JSON name.',
+  });
   const more = h('details', {}, h('summary', {}, 'More of the request'), headers, protoJson);
-  const result = h('div', { tabindex: -1 }, card('Answer', empty('Describe a request to see what it would get, and why.')));
+  const result = h(
+    'div',
+    { tabindex: -1 },
+    card('Answer', empty('Describe a request to see what it would get, and why.')),
+  );
 
   async function keyHeader(name) {
     const policy = key.text && (await get(`${name}:effectivePolicy`).catch(onCode(Code.NOT_FOUND, () => undefined)));
     if (!policy) return [];
-    if (policy.identifierSource !== HEADER) throw invalid('key', 'This API’s policy reads the body. Leave the key empty, and give the body.');
+    if (policy.identifierSource !== HEADER)
+      throw invalid('key', 'This API’s policy reads the body. Leave the key empty, and give the body.');
     return [{ name: policy.headerName, value: key.text }];
   }
 
@@ -49,18 +61,17 @@ export function lookupView({ query }) {
       protoJson: protoJson.control.checked,
     };
     const answer = await post(`${name}:explain`, request);
-    show(result, answerCard(answer), answer.record && recordCard(answer.record, afterChange)).focus();
+    show(
+      result,
+      answerCard(answer),
+      answer.record && recordCard(answer.record, () => question.requestSubmit()),
+    ).focus();
   }
 
-  function afterChange(message) {
-    toast(message);
-    request.requestSubmit();
-  }
-
-  const request = form({ content: [row(api, client), key, row(method, path), body, more], action: 'Look up', run });
+  const question = form({ content: [row(api, client), key, row(method, path), body, more], action: 'Look up', run });
   return [
     heading('Look up a key', 'What a request would get if it were sent now. Looking claims nothing.'),
-    h('div', { class: 'columns even' }, card('Request', request), result),
+    h('div', { class: 'columns even' }, card('Request', question), result),
   ];
 }
 
@@ -72,10 +83,26 @@ function joined(headers) {
 
 function answerCard({ decision, reason, summary, policy, policySource, identifier: read, record }) {
   const scoped = !record && read && policy.scope === 'SCOPE_OPERATION';
-  return card('Answer',
+  return card(
+    'Answer',
     h('p', {}, badge(...(DECISIONS[decision] ?? ['bad', 'Would be refused'])), ' ', reason && code(reason)),
     h('p', {}, summary),
-    reason === 'KEY_REUSED' && notice('plain', 'The key was found, and its record is below. The method, path or body given here differs from the first request’s.'),
-    scoped && notice('plain', 'Under this policy the method and path are part of the identity. Check that they are the request’s own.'),
-    policy && facts({ Policy: policyLink(policy), 'Attached to': link(policySource, policySource), Reads: identifier(policy), Identifier: read && code(read) }));
+    reason === 'KEY_REUSED' &&
+      notice(
+        'plain',
+        'The key was found, and its record is below. The method, path or body given here differs from the first request’s.',
+      ),
+    scoped &&
+      notice(
+        'plain',
+        'Under this policy the method and path are part of the identity. Check that they are the request’s own.',
+      ),
+    policy &&
+      facts({
+        Policy: policyLink(policy),
+        'Attached to': link(policySource, policySource),
+        Reads: identifier(policy),
+        Identifier: read && code(read),
+      }),
+  );
 }

@@ -28,7 +28,12 @@ export async function overviewView({ signal }) {
     live.add(metrics);
     show(trouble);
     show(health, metrics.ready ? badge('good', 'Ready') : badge('bad', 'Not ready'), storeUse(metrics));
-    show(totals, Object.entries(KINDS).map(([kind, label]) => h('li', { class: kind }, h('span', {}, label), ' ', h('strong', {}, count(metrics.totals[kind])))));
+    show(
+      totals,
+      Object.entries(KINDS).map(([kind, label]) =>
+        h('li', { class: kind }, h('span', {}, label), ' ', h('strong', {}, count(metrics.totals[kind]))),
+      ),
+    );
     // Redrawing would take the focus from a link.
     if (!apis.contains(document.activeElement)) show(apis, busiest(metrics.byApi));
   }
@@ -56,18 +61,24 @@ export async function overviewView({ signal }) {
   ];
 }
 
-const storeUse = ({ usedBytes, quotaBytes }) => quotaBytes > 0 && muted(`Store: ${bytesText(usedBytes)} of ${bytesText(quotaBytes)}`);
+const storeUse = ({ usedBytes, quotaBytes }) =>
+  quotaBytes > 0 && muted(`Store: ${bytesText(usedBytes)} of ${bytesText(quotaBytes)}`);
 
 function busiest(byApi) {
   // The other labels stand for APIs that do not exist, and for those past the limit on labels.
   const rows = [...byApi].filter(([id]) => isId(id)).map(([id, counts]) => ({ id, checks: sum(counts), ...counts }));
   if (!rows.length) return empty('No API has been checked yet.');
   rows.sort((a, b) => b.checks - a.checks);
-  return table('Busiest APIs', {
-    API: ({ id }) => link(`apis/${id}`),
-    Checks: ({ checks }) => count(checks),
-    'Duplicates stopped': ({ duplicate, replayed }) => count(duplicate + replayed),
-    [KINDS.shadow]: ({ shadow }) => count(shadow),
-    [KINDS.unknown]: ({ id, unknown }) => (unknown ? h('a', { href: address('records', { api: id }) }, count(unknown)) : '0'),
-  }, rows.slice(0, APIS_SHOWN));
+  return table(
+    'Busiest APIs',
+    {
+      API: ({ id }) => link(`apis/${id}`),
+      Checks: ({ checks }) => count(checks),
+      'Duplicates stopped': ({ duplicate, replayed }) => count(duplicate + replayed),
+      [KINDS.shadow]: ({ shadow }) => count(shadow),
+      [KINDS.unknown]: ({ id, unknown }) =>
+        unknown ? h('a', { href: address('records', { api: id }) }, count(unknown)) : '0',
+    },
+    rows.slice(0, APIS_SHOWN),
+  );
 }

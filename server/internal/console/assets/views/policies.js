@@ -13,14 +13,23 @@ export function policiesView({ query, signal }) {
   const tags = new Set(query.getAll('tag'));
   const tag = textField('tag', 'Filter by tag');
   const chosen = h('div', { class: 'tags' });
-  const policies = pager('Policies', {
-    Policy: (policy) => [link(policy.name, policy.displayName), h('small', {}, idOf(policy.name))],
-    Mode: (policy) => [MODES[policy.mode], shadowBadge(policy)],
-    Identifier: identifier,
-    // A policy that the replica cannot read is listed with no settings.
-    Window: (policy) => policy.window && windowText(policy.window),
-    Tags: (policy) => h('div', { class: 'tags' }, policy.tags?.map((text) => chip(text, `Filter by ${text}`, () => tags.add(text)))),
-  }, signal);
+  const policies = pager(
+    'Policies',
+    {
+      Policy: (policy) => [link(policy.name, policy.displayName), h('small', {}, idOf(policy.name))],
+      Mode: (policy) => [MODES[policy.mode], shadowBadge(policy)],
+      Identifier: identifier,
+      // A policy that the replica cannot read is listed with no settings.
+      Window: (policy) => policy.window && windowText(policy.window),
+      Tags: (policy) =>
+        h(
+          'div',
+          { class: 'tags' },
+          policy.tags?.map((text) => chip(text, `Filter by ${text}`, () => tags.add(text))),
+        ),
+    },
+    signal,
+  );
 
   function chip(text, label, change) {
     function onclick() {
@@ -34,11 +43,16 @@ export function policiesView({ query, signal }) {
   function list() {
     const filter = { tag: [...tags] };
     remember('policies', filter);
-    show(chosen, filter.tag.map((text) => chip(`${text} ×`, `Stop filtering by ${text}`, () => tags.delete(text))));
+    show(
+      chosen,
+      filter.tag.map((text) => chip(`${text} ×`, `Stop filtering by ${text}`, () => tags.delete(text))),
+    );
     policies.list({
       collection: 'policies',
       query: filter,
-      none: tags.size ? 'No policy has every chosen tag. Letter case counts.' : 'No policies yet. Create one, then attach it to an API or a group.',
+      none: tags.size
+        ? 'No policy has every chosen tag. Letter case counts.'
+        : 'No policies yet. Create one, then attach it to an API or a group.',
     });
   }
 
@@ -50,8 +64,11 @@ export function policiesView({ query, signal }) {
 
   list();
   return [
-    heading('Policies', 'How requests are identified, how long they are remembered, and what a duplicate gets.',
-      linkButton('New policy', address('new/policy'), 'primary')),
+    heading(
+      'Policies',
+      'How requests are identified, how long they are remembered, and what a duplicate gets.',
+      linkButton('New policy', address('new/policy'), 'primary'),
+    ),
     card('', form({ layout: 'filter', content: tag, action: 'Filter', style: '', others: chosen, run }), policies),
   ];
 }

@@ -8,7 +8,7 @@ export const policyLink = (policy) => [link(policy.name), shadowBadge(policy)];
 
 export function identifier({ identifierSource, headerName, identifierFields }) {
   if (identifierSource === HEADER) return ['Header ', code(headerName)];
-  if (identifierSource === FIELDS) return ['Fields', identifierFields.map((path) => [' ', code(path)])];
+  if (identifierSource === FIELDS) return ['Fields', identifierFields.map((path, i) => [i ? ', ' : ' ', code(path)])];
   return SOURCES[identifierSource];
 }
 

@@ -12,37 +12,74 @@ function fieldsOf(policy) {
   const defaults = DEFAULTS[policy.mode ?? 'MODE_REJECT'];
   const choice = (name, label, choices, hint) => choiceField(name, label, choices, { value: policy[name], hint });
   const check = (name, label, hint) => checkField(name, label, { checked: policy[name], hint });
-  const seconds = (name, label, standard, hint) => textField(name, label, { value: parseFloat(policy[name] ?? standard), inputmode: 'decimal', hint });
+  const seconds = (name, label, standard, hint) =>
+    textField(name, label, { value: parseFloat(policy[name] ?? standard), inputmode: 'decimal', hint });
   return {
     displayName: textField('displayName', 'Display name', { value: policy.displayName }),
     tags: linesField('tags', 'Tags', { lines: policy.tags, hint: 'One on each line.' }),
-    mode: choice('mode', 'Mode', MODES, 'Reject answers a duplicate with 409. Replay gives it the first response; use that for payments.'),
+    mode: choice(
+      'mode',
+      'Mode',
+      MODES,
+      'Reject answers a duplicate with 409. Replay gives it the first response; use that for payments.',
+    ),
     shadow: check('shadow', 'Shadow mode', 'Counts duplicates and lets them all run. It protects nothing.'),
     source: choice('identifierSource', 'Identifier source', SOURCES),
     headerName: textField('headerName', 'Header name', { value: policy.headerName ?? defaults.headerName }),
-    paths: linesField('identifierFields', 'Identifier fields', { lines: policy.identifierFields, hint: 'One path on each line, such as orderId or items.0.sku.' }),
+    paths: linesField('identifierFields', 'Identifier fields', {
+      lines: policy.identifierFields,
+      hint: 'One path on each line, such as orderId or items.0.sku.',
+    }),
     scope: choice('scope', 'Scope', SCOPES, 'Where an identifier counts as the same one.'),
     keyFormat: choice('keyFormat', 'Key format', KEY_FORMATS),
     keyOptional: check('keyOptional', 'Key is optional', 'A request with no identifier passes unchecked.'),
-    amount: textField('window.amount', 'Window', { value: policy.window?.amount ?? defaults.amount, inputmode: 'numeric', hint: 'How long an identifier is remembered.' }),
+    amount: textField('window.amount', 'Window', {
+      value: policy.window?.amount ?? defaults.amount,
+      inputmode: 'numeric',
+      hint: 'How long an identifier is remembered.',
+    }),
     unit: choiceField('window.unit', 'Window unit', UNITS, { value: policy.window?.unit ?? defaults.unit }),
-    releaseOn: textField('releaseOn', 'Release on', { value: policy.releaseOn?.join(', ') ?? '4xx', hint: 'The statuses that free the identifier for a retry: 4xx, 5xx, codes such as 429, or none.' }),
+    releaseOn: textField('releaseOn', 'Release on', {
+      value: policy.releaseOn?.join(', ') ?? '4xx',
+      hint: 'The statuses that free the identifier for a retry: 4xx, 5xx, codes such as 429, or none.',
+    }),
     hold: seconds('hold', 'Hold (seconds)', 30, 'How long a claim counts as running without a renewal.'),
     wait: seconds('wait', 'Wait (seconds)', 0, 'How long a duplicate waits for the running original.'),
-    onAbandoned: choice('onAbandoned', 'When abandoned', ON_ABANDONED, 'A takeover is safe only if the work is keyed by the operation id.'),
-    mismatchStatus: choice('mismatchStatus', 'Mismatch status', { 400: '400', 422: '422' }, 'For a key reused with a different request.'),
+    onAbandoned: choice(
+      'onAbandoned',
+      'When abandoned',
+      ON_ABANDONED,
+      'A takeover is safe only if the work is keyed by the operation id.',
+    ),
+    mismatchStatus: choice(
+      'mismatchStatus',
+      'Mismatch status',
+      { 400: '400', 422: '422' },
+      'For a key reused with a different request.',
+    ),
   };
 }
 
-const duration = (field) => `${Number(field.matching(/^\d{1,9}(\.\d{1,6})?$/, 'Give a number of seconds, such as 30.'))}s`;
+const duration = (field) =>
+  `${Number(field.matching(/^\d{1,9}(\.\d{1,6})?$/, 'Give a number of seconds, such as 30.'))}s`;
 
 const group = (title, ...content) => h('fieldset', {}, h('legend', {}, title), content);
 
 /** Returns {content, read}. idField is given for a new policy. read leaves out what is hidden. */
 export function policyForm(policy, idField) {
   const f = fieldsOf(policy);
-  const replay = h('details', {}, h('summary', {}, 'Replay settings'), row(f.hold, f.wait), row(f.onAbandoned, f.mismatchStatus));
-  replay.open = f.hold.text !== '30' || f.wait.text !== '0' || f.onAbandoned.control.selectedIndex > 0 || f.mismatchStatus.control.selectedIndex > 0;
+  const replay = h(
+    'details',
+    {},
+    h('summary', {}, 'Replay settings'),
+    row(f.hold, f.wait),
+    row(f.onAbandoned, f.mismatchStatus),
+  );
+  replay.open =
+    f.hold.text !== '30' ||
+    f.wait.text !== '0' ||
+    f.onAbandoned.control.selectedIndex > 0 ||
+    f.mismatchStatus.control.selectedIndex > 0;
 
   function showWhatApplies() {
     f.headerName.node.hidden = f.source.text !== HEADER;
@@ -67,7 +104,10 @@ export function policyForm(policy, idField) {
     scope: f.scope.text,
     keyFormat: unlessHidden(f.keyFormat, () => f.keyFormat.text),
     keyOptional: f.keyOptional.control.checked,
-    window: { amount: Number(f.amount.matching(/^\d{1,9}$/, 'Give a whole number, for a window of up to 366 days.')), unit: f.unit.text },
+    window: {
+      amount: Number(f.amount.matching(/^\d{1,9}$/, 'Give a whole number, for a window of up to 366 days.')),
+      unit: f.unit.text,
+    },
     // The server reads an empty list as 4xx, the opposite of what clearing the field suggests.
     releaseOn: f.releaseOn.matching(/[^\s,]/, 'List the statuses, or write none.').match(/[^\s,]+/g),
     hold: replay.hidden ? undefined : duration(f.hold),
@@ -90,7 +130,9 @@ function followModeDefaults(f) {
     const touched = new AbortController();
     for (const name of names) {
       f[name].control.addEventListener('input', () => touched.abort());
-      f.mode.control.addEventListener('change', () => (f[name].control.value = DEFAULTS[f.mode.text][name]), { signal: touched.signal });
+      f.mode.control.addEventListener('change', () => (f[name].control.value = DEFAULTS[f.mode.text][name]), {
+        signal: touched.signal,
+      });
     }
   }
 }

@@ -20,7 +20,12 @@ const COLUMNS = {
 
 export function recordsView({ query, signal }) {
   const api = picker('parent', 'API', 'apis', { value: query.get('api') ?? '' });
-  const state = choiceField('state', 'State', { ...STATES, RECORD_STATE_UNSPECIFIED: 'Any' }, { value: query.get('state') });
+  const state = choiceField(
+    'state',
+    'State',
+    { ...STATES, RECORD_STATE_UNSPECIFIED: 'Any' },
+    { value: query.get('state') },
+  );
   const operation = textField('operation', 'Operation id', { value: query.get('operation') ?? '', placeholder: 'Any' });
   const records = pager('Records', COLUMNS, signal);
   const results = h('div', {}, empty('Choose an API to list its records.'));
@@ -41,7 +46,10 @@ export function recordsView({ query, signal }) {
 
   if (api.text) run();
   return [
-    heading('Records', 'An unknown outcome is a request that may or may not have run. Look for its operation id at your provider, then resolve it.'),
+    heading(
+      'Records',
+      'An unknown outcome is a request that may or may not have run. Look for its operation id at your provider, then resolve it.',
+    ),
     card('', form({ layout: 'filter', content: [api, state, operation], action: 'List', style: '', run }), results),
   ];
 }

@@ -14,29 +14,43 @@ export function creation({ title, collection, idParameter, fieldsAround }) {
   const { content, read } = fieldsAround(id);
   async function run() {
     const query = { [idParameter]: id.matching(/./, 'This is required.') };
-    const created = await post(collection, read(), query).catch(onCode(Code.ALREADY_EXISTS, (error) => {
-      throw invalid(idParameter, error.message);
-    }));
+    const created = await post(collection, read(), query).catch(
+      onCode(Code.ALREADY_EXISTS, (error) => {
+        throw invalid(idParameter, error.message);
+      }),
+    );
     finish(`Created ${created.name}.`, created.name);
   }
-  return [heading(title), card('', form({ content, action: 'Create', others: linkButton('Cancel', address(collection)), run }))];
+  return [
+    heading(title),
+    card('', form({ content, action: 'Create', others: linkButton('Cancel', address(collection)), run })),
+  ];
 }
 
 /** A catch handler for a stale etag, where all there is to do is look again. */
-export const onConflict = (what) => onCode(Code.ABORTED, () => {
-  function reload({ target }) {
-    target.closest('dialog')?.close();
-    render();
-  }
-  throw new Problem(`This ${what} changed after you opened it, so nothing was done.`, { extra: button('Show the current version', reload) });
-});
+export const onConflict = (what, refresh = render) =>
+  onCode(Code.ABORTED, () => {
+    function reload({ target }) {
+      target.closest('dialog')?.close();
+      refresh();
+    }
+    throw new Problem(`This ${what} changed after you opened it, so nothing was done.`, {
+      extra: button('Show the current version', reload),
+    });
+  });
 
-export const deleteButton = (what, resource, consequence) => button('Delete…', () => confirmation({
-  title: `Delete the ${what} ${idOf(resource.name)}?`,
-  consequences: [consequence],
-  action: `Delete ${what}`,
-  async run() {
-    await remove(resource).catch(onConflict(what));
-    finish(`Deleted ${resource.name}.`, resource.name.split('/')[0]);
-  },
-}), 'caution');
+export const deleteButton = (what, resource, consequence) =>
+  button(
+    'Delete…',
+    () =>
+      confirmation({
+        title: `Delete the ${what} ${idOf(resource.name)}?`,
+        consequences: [consequence],
+        action: `Delete ${what}`,
+        async run() {
+          await remove(resource).catch(onConflict(what));
+          finish(`Deleted ${resource.name}.`, resource.name.split('/')[0]);
+        },
+      }),
+    'caution',
+  );
