@@ -19,13 +19,13 @@ import (
 	"github.com/onceward/onceward/server/internal/store/storetest"
 )
 
-// runRequests makes b.N claims from 64 callers. Each is completed if it has a response size.
-func runRequests(b *testing.B, client pb.CheckServiceClient, api string, responseSize int) {
+// runRequests makes claims from 64 callers. Each is completed if it has a response size.
+func runRequests(b *testing.B, client pb.CheckServiceClient, api string, count, responseSize int) {
 	var started atomic.Int64
 	var callers errgroup.Group
 	for range 64 {
 		callers.Go(func() (err error) {
-			for err == nil && started.Add(1) <= int64(b.N) {
+			for err == nil && started.Add(1) <= int64(count) {
 				var claim *pb.CheckAndClaimResponse
 				if claim, err = client.CheckAndClaim(b.Context(), freshCheck(api, "")); err == nil && responseSize > 0 {
 					_, err = client.Complete(b.Context(), completionOf(api, claim, orderJSON(responseSize)))
@@ -67,18 +67,22 @@ func BenchmarkRecordSize(b *testing.B) {
 		return func(b *testing.B) {
 			etcd := storetest.StartEtcd(b, func(cfg *embed.Config) { cfg.UnsafeNoFsync, cfg.SnapshotCatchUpEntries = true, 10 })
 			client, operator := startForLoad(b, onEtcd(etcd)).CheckClient(), etcd.Client()
+			records := b.N
+			if responseSize > 4<<10 {
+				records = max(1, b.N/(responseSize>>10))
+			}
 			// The first round pays for what does not grow with the records.
-			runRequests(b, client, api, responseSize)
+			runRequests(b, client, api, records, responseSize)
 			diskBefore, heapBefore := footprint(b, etcd, operator)
-			runRequests(b, client, api, responseSize)
+			runRequests(b, client, api, records, responseSize)
 			disk, heap := footprint(b, etcd, operator)
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(float64(disk-diskBefore)/float64(b.N), "disk-B/record")
-			b.ReportMetric(float64(heap-heapBefore)/float64(b.N), "heap-B/record")
+			b.ReportMetric(float64(disk-diskBefore)/float64(records), "disk-B/record")
+			b.ReportMetric(float64(heap-heapBefore)/float64(records), "heap-B/record")
 		}
 	}
 	b.Run("reject", measure("header", 0))
-	for _, size := range []int{256, 1 << 10, 4 << 10} {
+	for _, size := range []int{256, 1 << 10, 4 << 10, 16 << 10} {
 		b.Run(fmt.Sprintf("replay/response=%d", size), measure("replay", size))
 	}
 }
@@ -102,7 +106,7 @@ func BenchmarkKeysPerLease(b *testing.B) {
 			client := startForLoad(b, cfg).CheckClient()
 			b.ResetTimer()
 			before := processorTime(b)
-			runRequests(b, client, "header", 0)
+			runRequests(b, client, "header", b.N, 0)
 			b.StopTimer()
 			b.ReportMetric(float64((processorTime(b)-before).Microseconds())/float64(b.N), "cpu-µs/claim")
 		}
