@@ -8,8 +8,12 @@ import (
 	"github.com/onceward/onceward/interceptor/refusal"
 )
 
-// unmeteredBytes of each body are outside the budget, so large uploads cannot starve payments.
-const unmeteredBytes = 64 << 10
+const (
+	// A body up to this size is outside the budget, so large uploads cannot starve payments.
+	unmeteredBytes = 64 << 10
+	// The middleware holds a checked body, and so does sendOnce.
+	copiesHeld = 2
+)
 
 // bodyBudget bounds the bytes of the checked bodies that are in memory at once.
 type bodyBudget struct {
@@ -17,7 +21,8 @@ type bodyBudget struct {
 	held  atomic.Int64
 }
 
-// meteredBody is charged for bytes as they arrive, so a Content-Length alone reserves nothing.
+// meteredBody is charged once it has proved large, so a Content-Length alone reserves nothing.
+// It then pays for its whole length, so that a crowd does not fill the budget with halves.
 type meteredBody struct {
 	io.ReadCloser
 	budget *bodyBudget
@@ -29,15 +34,17 @@ type meteredBody struct {
 func (b *meteredBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	b.read += int64(n)
-	if due := b.read - unmeteredBytes - b.charged; due > 0 {
-		b.charged += due
-		// A body that is alone gets in whatever its size, or it could never succeed.
-		if held := b.budget.held.Add(due); held > max(b.budget.limit, b.charged) {
-			b.refund()
-			refused := refusal.New(refusal.Overloaded, "too many large requests are running")
-			b.caller.refuse(refused)
-			return n, refused
-		}
+	due := copiesHeld*max(b.read, b.caller.request.ContentLength) - b.charged
+	if b.read <= unmeteredBytes || due == 0 {
+		return n, err
+	}
+	b.charged += due
+	// A body that is alone gets in whatever its size, or it could never succeed.
+	if held := b.budget.held.Add(due); held > max(b.budget.limit, b.charged) {
+		b.refund()
+		refused := refusal.New(refusal.Overloaded, "too many large requests are running")
+		b.caller.refuse(refused)
+		return n, refused
 	}
 	return n, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/interceptor/refusal"
 	"github.com/onceward/onceward/server"
+	"github.com/onceward/onceward/server/internal/testkit"
 )
 
 func startWithLimits(t *testing.T, cfg server.Config, handle func(http.ResponseWriter, *http.Request, int)) *rig {
@@ -33,7 +34,7 @@ func TestOnlyACheckedBodyHasALimit(t *testing.T) {
 func TestLargeBodiesShareABudgetThatSmallOnesDoNotNeed(t *testing.T) {
 	const large = 200 << 10
 	held := newGate(t)
-	r := startWithLimits(t, server.Config{MaxInFlightBytes: 300 << 10}, func(w http.ResponseWriter, r *http.Request, run int) {
+	r := startWithLimits(t, server.Config{MaxInFlightBytes: 4 * large}, func(w http.ResponseWriter, r *http.Request, run int) {
 		if r.ContentLength == large {
 			held.wait()
 		}
@@ -56,8 +57,9 @@ func TestLargeBodiesShareABudgetThatSmallOnesDoNotNeed(t *testing.T) {
 	for i, answered := range running {
 		(<-answered).fresh(201, fmt.Sprint("run ", i+1))
 	}
-	upload("3", filler(large)).fresh(201, "run 4")
-	upload("alone", filler(1<<20)).fresh(201, "run 5")
+	// The refund follows the response.
+	testkit.Eventually(t, "a body over the whole budget to get in alone", func() bool { return upload("3", filler(1<<20)).status == 201 })
+	r.wantRuns(4)
 }
 
 func TestAnnouncedBodiesReserveNothing(t *testing.T) {

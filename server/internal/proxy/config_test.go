@@ -44,6 +44,7 @@ func TestAFaultInTheFileIsNamedWithItsLine(t *testing.T) {
 		{"8080", "8080/api", "only a scheme, a host and a port"},
 		{"8080", "7402", "the proxy's own address"},
 		{"    api: payments\n", "", "api is required"},
+		{"api: payments", "api: my payments", `:5: route "/payments": api: `},
 		{"    client: " + client + "\n", "", "client is required"},
 		{client, "header", "exactly one of"},
 		{client, "{header: A, fixed: b}", ":6: route \"/payments\": client: give exactly one of"},

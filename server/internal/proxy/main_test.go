@@ -171,7 +171,7 @@ func (r *rig) post(path string, headers ...string) answer {
 }
 
 func (r *rig) do(request *http.Request) answer {
-	response, err := r.caller.Do(request) //nolint:bodyclose // read closes it
+	response, err := r.caller.Do(request)
 	return read(r.t, response, err)
 }
 
@@ -212,7 +212,7 @@ func (r *rig) raw(methodAndTarget string, lines ...string) answer {
 
 func (r *rig) answerOn(conn net.Conn) answer {
 	defer conn.Close()
-	response, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // read closes it
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	return read(r.t, response, err)
 }
 

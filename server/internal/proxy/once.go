@@ -61,7 +61,7 @@ func takeBody(r *http.Request) (body []byte, err error) {
 		// The transport would chunk an empty Body, which many backends cannot read. Told not to,
 		// it states no length, and lets only a header that is not in canonical case state one.
 		r.ContentLength, r.TransferEncoding = 0, []string{"identity"}
-		r.Header["content-length"] = []string{"0"} //nolint:staticcheck // the case is deliberate
+		r.Header["content-length"] = []string{"0"}
 	}
 	return body, err
 }

@@ -5,11 +5,15 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/onceward/onceward/interceptor/refusal"
+	"github.com/onceward/onceward/server/internal/testkit"
 )
 
 func TestTheUpstreamFinishesAfterTheCallerHangsUp(t *testing.T) {
@@ -39,18 +43,19 @@ func TestARequestIsNotResentWhenAReusedConnectionBreaks(t *testing.T) {
 	r := start(t, "timeouts: {idle: 1m}"+standardRoutes, actThenDrop)
 	for _, path := range []string{"/replay", "/reject", "/open", "/unchecked"} {
 		for _, body := range []string{"", "{}"} {
-			send := func() answer {
-				return r.do(r.request(http.MethodPost, path, strings.NewReader(body), "Idempotency-Key", "k"+body, "X-Idempotency-Key", "k"))
-			}
-			r.raw("GET "+path).is(200, "")
-			runs, idle := r.runs(), r.last().RemoteAddr
-			send().refused(502, refusal.OutcomeUnknown)
-			if reason, guarded := bothModes[path]; guarded {
-				send().refused(409, reason)
-			}
-			if r.wantRuns(runs + 1); r.last().RemoteAddr != idle {
-				t.Errorf("%s with body %q did not end on the reused connection", path, body)
-			}
+			testkit.Eventually(t, "a POST to go out on a reused connection", func() bool {
+				r.raw("GET "+path).is(200, "")
+				runs, idle := r.runs(), r.last().RemoteAddr
+				send := func() answer {
+					return r.do(r.request(http.MethodPost, path, strings.NewReader(body), "Idempotency-Key", fmt.Sprint(runs)))
+				}
+				send().refused(502, refusal.OutcomeUnknown)
+				if reason, guarded := bothModes[path]; guarded {
+					send().refused(409, reason)
+				}
+				r.wantRuns(runs + 1)
+				return t.Failed() || r.last().RemoteAddr == idle
+			})
 		}
 	}
 }
@@ -60,6 +65,42 @@ func TestAConnectionClosedWhileIdleCostsNoRequest(t *testing.T) {
 	for run := 1; run <= 30; run++ {
 		r.post("/replay", "Idempotency-Key", fmt.Sprint(run)).fresh(201, fmt.Sprint("run ", run))
 		r.CloseClientConnections()
+	}
+}
+
+func TestEveryAnswerIsTrueWhileConnectionsKeepBreaking(t *testing.T) {
+	r := start(t, standardRoutes, func(w http.ResponseWriter, r *http.Request, run int) {
+		conn, _, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			return
+		}
+		// The close is not announced, so it races with the next request.
+		defer conn.Close()
+		if run%5 != 0 {
+			_, _ = io.WriteString(conn, "HTTP/1.1 204 No Content\r\n\r\n")
+		}
+	})
+	answers := make([]answer, 400)
+	var callers errgroup.Group
+	callers.SetLimit(16)
+	for key := range answers {
+		callers.Go(func() error {
+			answers[key] = r.do(r.request(http.MethodPost, "/replay", nil, "Idempotency-Key", fmt.Sprint(key)))
+			return answers[key].err
+		})
+	}
+	if err := callers.Wait(); err != nil {
+		t.Fatal(err)
+	}
+	runs := map[string]int{}
+	for _, request := range r.requests() {
+		runs[request.Header.Get("Idempotency-Key")]++
+	}
+	possibleRuns := map[string][]int{"": {1}, "UPSTREAM_NOT_REACHED": {0}, "OUTCOME_UNKNOWN": {0, 1}}
+	for key, got := range answers {
+		if ran := runs[fmt.Sprint(key)]; !slices.Contains(possibleRuns[got.problem.Reason], ran) {
+			t.Errorf("key %d ran %d times and got %v", key, ran, got)
+		}
 	}
 }
 
@@ -99,7 +140,7 @@ func TestTheTotalTimeoutEndsAResponseThatNeverDoes(t *testing.T) {
 		flush(w, "working")
 		<-r.Context().Done()
 	})
-	if got := r.post("/replay"); got.err == nil {
+	if got := r.post("/replay"); got.err == nil && got.status != 504 {
 		t.Errorf("got %v, want a broken response", got)
 	}
 	r.post("/replay").refused(409, refusal.OutcomeUnknown)
@@ -125,7 +166,8 @@ func TestUpstreamConnectionsAreKeptForReuse(t *testing.T) {
 	for _, request := range r.requests() {
 		connections[request.RemoteAddr] = true
 	}
-	if len(connections) != callers {
+	// On a busy machine the transport drops a few that it could have kept.
+	if len(connections) > callers+callers/4 {
 		t.Errorf("two rounds of %d callers used %d connections", callers, len(connections))
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // prefix is a route's path, with no final slash, so the root is empty.
@@ -18,7 +20,7 @@ type prefix struct {
 func (p prefix) String() string { return cmp.Or(p.exact, "/") }
 
 func parsePrefix(text string) (prefix, error) {
-	plain, err := url.PathUnescape(strings.TrimSuffix(text, "/"))
+	plain, err := url.PathUnescape(norm.NFC.String(strings.TrimSuffix(text, "/")))
 	switch {
 	case !strings.HasPrefix(text, "/"):
 		return prefix{}, errors.New("prefix must be a path that starts with /")
@@ -112,8 +114,9 @@ func isFolded(path string) bool {
 	return true
 }
 
-// foldCase goes through upper case so that letters such as ſ and ı meet s and i.
-func foldCase(text string) string { return strings.ToLower(strings.ToUpper(text)) }
+// foldCase goes through upper case so that letters such as ſ and ı meet s and i. It also joins
+// a letter to its accent.
+func foldCase(text string) string { return strings.ToLower(strings.ToUpper(norm.NFC.String(text))) }
 
 // decodePercents leaves a malformed escape as it is, as lenient servers do.
 func decodePercents(text string) string {

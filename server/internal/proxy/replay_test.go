@@ -43,6 +43,26 @@ func TestARedirectReplaysWithoutItsCookie(t *testing.T) {
 	r.wantRuns(1)
 }
 
+func TestARoutersSlashRedirectFreesTheKeyAndNoOtherDoes(t *testing.T) {
+	r := start(t, standardRoutes, func(w http.ResponseWriter, r *http.Request, run int) {
+		if location := r.Header.Get("Redirect-To"); location != "" {
+			w.Header().Set("Location", location)
+			w.WriteHeader(http.StatusTemporaryRedirect)
+			return
+		}
+		created(w, r, 0)
+	})
+	for path := range bothModes {
+		r.post(path+"?a=1", "Redirect-To", "http://shop.example"+path+"/?a=1").fresh(307, "")
+		r.post(path+"/", "Redirect-To", path).fresh(307, "")
+		r.post(path).fresh(201, "run 0")
+	}
+	for _, location := range []string{"/receipt", "/reject", "/reject/?paid=1"} {
+		r.post("/reject", "Idempotency-Key", location, "Redirect-To", location).fresh(307, "")
+		r.post("/reject", "Idempotency-Key", location).refused(409, refusal.DuplicateRequest)
+	}
+}
+
 func TestAnEmptySuccessReplays(t *testing.T) {
 	r := start(t, standardRoutes, func(w http.ResponseWriter, _ *http.Request, _ int) {
 		w.WriteHeader(http.StatusEarlyHints)

@@ -13,7 +13,7 @@ routes:
   - {prefix: /payments, upstream: UPSTREAM, api: replay, client: {fixed: shop}}
   - {prefix: /payments/webhooks, upstream: UPSTREAM, unchecked: true}
   - {prefix: /V2/Orders/, upstream: UPSTREAM, api: reject, client: {fixed: shop}}
-  - {prefix: /café, upstream: UPSTREAM, api: reject, client: {fixed: shop}}
+  - {prefix: "/cafe\u0301", upstream: UPSTREAM, api: reject, client: {fixed: shop}}
 `
 
 // A POST with no key tells the three fates apart.
@@ -24,7 +24,7 @@ func TestNoSpellingOfAPathEscapesItsRoute(t *testing.T) {
 		"/payments%2F7", "/payments%2f", "/%2Fpayments", "/payments//7", `/payments\7`, "/payments%5C7", "/payments;jsessionid=1",
 		"/payments;a=b/7", "/;a/payments", "/payments%3Bx", "/payments%00", "/payments%20", "/payments%09", "/payments.", "/payments.json",
 		"/payments#x", "/payments%3Fx", "/payment%C5%BF", "/payments/webhooksx", "http://shop.example/payments",
-		"/V2/Orders", "/v2/orders/1", "/v2//orders", "/v2;x/orders", "/v2%2Forders", "/caf%C3%A9", "/CAF%c3%89/1", "/café",
+		"/V2/Orders", "/v2/orders/1", "/v2//orders", "/v2;x/orders", "/v2%2Forders", "/caf%C3%A9", "/CAF%c3%89/1", "/café", "/cafe%CC%81",
 	}
 	for _, target := range checked {
 		t.Log(target)

@@ -52,7 +52,7 @@ func wantEcho(t *testing.T, conn *websocket.Conn, text string) {
 
 // Quiet streams must outlive these.
 const (
-	briefTimeouts = "timeouts: {body: 1s, response: 1s, total: 1s}"
+	briefTimeouts = "timeouts: {body: 1s, total: 1s}"
 	quietSpell    = 1500 * time.Millisecond
 )
 
