@@ -248,7 +248,7 @@ type CheckAndClaimResponse struct {
 	// PROCEED: the secret that settles this claim and no other.
 	ClaimToken string `protobuf:"bytes,2,opt,name=claim_token,json=claimToken,proto3" json:"claim_token,omitempty"`
 	// PROCEED: a random id to pass on as the payment provider's key. It survives a takeover
-	// and a 5xx release.
+	// and a 5xx release, and then any release by 401, 403, 408, 409, 425 or 429.
 	OperationId string `protobuf:"bytes,3,opt,name=operation_id,json=operationId,proto3" json:"operation_id,omitempty"`
 	// PROCEED: starts at 1 and rises each time the identifier changes hands within a window.
 	Fence int64 `protobuf:"varint,4,opt,name=fence,proto3" json:"fence,omitempty"`
