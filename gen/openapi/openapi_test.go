@@ -118,17 +118,18 @@ func TestTheDocumentMatchesTheServer(t *testing.T) {
 	for _, c := range calls {
 		fill := strings.NewReplacer("$claimToken", latest["claimToken"], "$name", latest["name"], "$etag", latest["etag"]).Replace
 		method, path, _ := strings.Cut(fill(c.call), " ")
-		got, body := send(t, method, "http://"+address+path, fill(c.body))
-		if got.StatusCode != c.status {
-			t.Fatalf("%s: got %d %s, want %d", c.call, got.StatusCode, body, c.status)
+		status, header, body := send(t, method, "http://"+address+path, fill(c.body))
+		if status != c.status {
+			t.Fatalf("%s: got %d %s, want %d", c.call, status, body, c.status)
 		}
-		template := doc.templateOf(got.Request.URL.Path)
+		path, _, _ = strings.Cut(path, "?")
+		template := doc.templateOf(path)
 		listed, ok := doc.Paths[template][strings.ToLower(method)].Responses[strconv.Itoa(c.status)]
 		if !ok {
 			t.Fatalf("%s: %d is not listed", c.call, c.status)
 		}
 		doc.conform(t, c.call, listed.Schema, body)
-		if got.Header.Get("Retry-After") != "" && listed.Headers["Retry-After"] == nil {
+		if header.Get("Retry-After") != "" && listed.Headers["Retry-After"] == nil {
 			t.Errorf("%s: Retry-After is not listed", c.call)
 		}
 		if c.status != http.StatusOK {
@@ -153,7 +154,7 @@ func TestTheDocumentMatchesTheServer(t *testing.T) {
 	}
 }
 
-func send(t *testing.T, method, url, body string) (*http.Response, []byte) {
+func send(t *testing.T, method, url, body string) (int, http.Header, []byte) {
 	request, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
 	if err != nil {
 		t.Fatal(err)
@@ -167,7 +168,7 @@ func send(t *testing.T, method, url, body string) (*http.Response, []byte) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return response, answer
+	return response.StatusCode, response.Header, answer
 }
 
 func (d *document) templateOf(path string) string {
