@@ -4,6 +4,7 @@ package faulttest
 
 import (
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -33,16 +34,38 @@ func linearizable(p *policy, h history) porcupine.CheckResult {
 			})
 		}
 	}
-	model := porcupine.NondeterministicModel{
-		Init: func() []any { return []any{record{}} },
-		Step: func(state, input, _ any) (next []any) {
-			for r := range c.step(state.(record), input.(*operation)) {
-				next = append(next, r)
-			}
-			return next
+	return porcupine.CheckOperationsTimeout(porcupine.Model{
+		Init: func() any { return possible{record{}: deadlines{}} },
+		Step: func(state, input, _ any) (bool, any) {
+			next := c.step(state.(possible), input.(*operation))
+			return len(next) > 0, next
 		},
+		Equal: func(a, b any) bool { return maps.Equal(a.(possible), b.(possible)) },
+	}, steps, checkTimeout)
+}
+
+// possible is the states that the model could be in. Those that differ only in their
+// deadlines are one entry, with the earliest.
+type possible map[record]deadlines
+
+// add reports whether the state is news.
+func (p possible) add(r record) bool {
+	earliest := r.deadlines
+	r.deadlines = deadlines{}
+	known, found := p[r]
+	if found {
+		earliest = deadlines{min(earliest.holdEnds, known.holdEnds), min(earliest.windowEnds, known.windowEnds), min(earliest.attemptEnds, known.attemptEnds)}
 	}
-	return porcupine.CheckOperationsTimeout(model.ToModel(), steps, checkTimeout)
+	p[r] = earliest
+	return !found || earliest != known
+}
+
+func (p possible) list() (states []record) {
+	for r, earliest := range p {
+		r.deadlines = earliest
+		states = append(states, r)
+	}
+	return states
 }
 
 // noteIfUncertain also takes two kinds of answered call. If etcd's reply is lost, a replica
@@ -64,41 +87,43 @@ func (c *checker) noteIfUncertain(op *operation) {
 	}
 }
 
-// step yields each state in which the model could be after giving op's answer.
-func (c *checker) step(from record, op *operation) iter.Seq[record] {
-	return func(yield func(record) bool) {
-		for _, before := range c.reachable(from, op) {
-			for after, outcome := range c.answers(before, op, momentOf(op.answered)) {
-				fits := outcome == op.outcome
-				if fits && outcome == proceed {
-					after, fits = after.told(op.grant)
-				} else if fits && outcome == replay {
-					fits = after.response == op.replayed
-				}
-				if fits && !yield(after) {
-					return
-				}
+// step returns the states in which the model could be after giving op's answer.
+func (c *checker) step(from possible, op *operation) possible {
+	next := possible{}
+	for _, before := range c.reachable(from, op).list() {
+		for after, outcome := range c.answers(before, op, momentOf(op.answered)) {
+			fits := outcome == op.outcome
+			if fits && outcome == proceed {
+				after, fits = after.told(op.grant)
+			} else if fits && outcome == replay {
+				fits = after.response == op.replayed
+			}
+			if fits {
+				next.add(after)
 			}
 		}
 	}
+	return next
 }
 
-// reachable returns the states to which uncertain calls could have led before op.
-func (c *checker) reachable(from record, op *operation) []record {
-	states := []record{from}
+// reachable adds the states to which uncertain calls could have led before op.
+func (c *checker) reachable(from possible, op *operation) possible {
+	reached, queue := maps.Clone(from), from.list()
 	add := func(r record) {
-		if !slices.Contains(states, r) {
-			states = append(states, r)
+		if reached.add(r) {
+			queue = append(queue, r)
 		}
 	}
-	for i := 0; i < len(states); i++ {
-		r := states[i]
+	for ; len(queue) > 0; queue = queue[1:] {
+		r := queue[0]
 		for _, other := range c.uncertain {
 			if other.sent.After(op.answered) || other.outcome != unanswered && other.answered.Before(op.sent) {
 				continue
 			}
 			for after := range c.answers(r, other, momentOf(op.answered)) {
-				add(after)
+				if after != r {
+					add(after)
+				}
 			}
 		}
 		if r.phase == running && r.attempt == "" && r.token == "" {
@@ -106,7 +131,7 @@ func (c *checker) reachable(from record, op *operation) []record {
 			add(undone)
 		}
 	}
-	return states
+	return reached
 }
 
 // answers yields what the model may answer, for each deadline that may have passed by now.
@@ -129,6 +154,9 @@ func (c *checker) answers(r record, op *operation, now moment) iter.Seq2[record,
 				}
 				if !yield(after, outcome) {
 					return
+				}
+				if outcome != inProgress {
+					break // the only answer that a lapse changes
 				}
 			}
 		}

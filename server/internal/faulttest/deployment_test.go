@@ -31,7 +31,7 @@ type deployment struct {
 	replicas []*replica
 	// peerLinks[i] joins the two members other than i.
 	peerLinks [clusterMembers]link
-	// clients has a unary and a pipelined client for each replica.
+	// clients are drawn at random. A third of the calls to each replica are unary, the rest pipelined.
 	clients []pb.CheckServiceClient
 	faults  []fault
 }
@@ -107,7 +107,7 @@ func (d *deployment) addReplica(r *replica, binary string, as role) {
 		pipelined.Close()
 		_ = conn.Close()
 	})
-	d.clients = append(d.clients, pb.NewCheckServiceClient(conn), pipelined)
+	d.clients = append(d.clients, pb.NewCheckServiceClient(conn), pipelined, pipelined)
 }
 
 func (d *deployment) processes() []*process {

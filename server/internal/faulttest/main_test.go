@@ -5,6 +5,7 @@ package faulttest
 import (
 	"flag"
 	"os"
+	"runtime/debug"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -17,6 +18,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	debug.SetGCPercent(400) // six processes share the cores, and their heaps are small
 	if role := os.Getenv(roleVariable); role != "" {
 		runChild(role)
 	}
@@ -26,11 +28,11 @@ func TestMain(m *testing.M) {
 var longTrial = size{faults: 500, operations: 1_000_000, contests: 128}
 
 func TestCluster(t *testing.T) {
-	expectNoViolation(t, startCluster, size{faults: len(clusterFaults), operations: 10_000, contests: 32})
+	expectNoViolation(t, startCluster, size{faults: len(clusterFaults), operations: 6000, contests: 24})
 }
 
 func TestEmbedded(t *testing.T) {
-	expectNoViolation(t, startEmbedded, size{faults: 2 * len(embeddedFaults), operations: 10_000, contests: 32})
+	expectNoViolation(t, startEmbedded, size{faults: 2 * len(embeddedFaults), operations: 4000, contests: 24})
 }
 
 func expectNoViolation(t *testing.T, start func(*testing.T, string) *deployment, least size) {

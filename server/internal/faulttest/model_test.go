@@ -45,9 +45,11 @@ type record struct {
 	// bequeaths says that the next claim must keep the operation id.
 	bequeaths bool
 
-	// A replica read its clock some time after a call was sent, so these are lower bounds.
-	holdEnds, windowEnds, attemptEnds moment
+	deadlines
 }
+
+// deadlines are lower bounds, since a replica reads its clock some time after a call is sent.
+type deadlines struct{ holdEnds, windowEnds, attemptEnds moment }
 
 // apply returns the next state and the answer. lapsed says that the hold has run out.
 func (p *policy) apply(r record, op *operation, lapsed bool) (record, string) {

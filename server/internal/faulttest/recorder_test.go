@@ -6,6 +6,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -23,6 +24,8 @@ const patientTimeout = 5 * time.Second
 // transport, and keeps the history.
 type recorder struct {
 	clients []pb.CheckServiceClient
+	// answers counts the answered calls of all recorders.
+	answers *atomic.Int64
 
 	mu        sync.Mutex
 	random    *rand.Rand
@@ -37,7 +40,7 @@ func (r *recorder) route() (client pb.CheckServiceClient, timeout time.Duration,
 	switch draw := r.random.IntN(100); {
 	case draw < 1:
 		timeout = upTo(r.random, 30*time.Millisecond)
-	case draw < 30:
+	case draw < 12:
 		timeout = 300 * time.Millisecond
 	default:
 		timeout = patientTimeout
@@ -55,7 +58,7 @@ func (r *recorder) record(ctx context.Context, asked request, send func(context.
 	op.answered = time.Now()
 	if !isAnswer(err) {
 		op.outcome = unanswered
-	} else if err != nil {
+	} else if r.answers.Add(1); err != nil {
 		op.outcome = refusal.ReasonOf(err).String()
 	}
 

@@ -29,6 +29,7 @@ type trial struct {
 	t       *testing.T
 	target  *deployment
 	figures *figures
+	load    *workload
 	// enough may end the faults early.
 	enough func(*figures) bool
 }
@@ -44,10 +45,10 @@ func runTrial(target *deployment, least size, enough func(*figures) bool) *figur
 
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	load := &workload{ctx: ctx, clients: target.clients, seed: *seed, figures: tr.figures}
+	tr.load = &workload{ctx: ctx, clients: target.clients, seed: *seed, figures: tr.figures}
 	var mended atomic.Bool
 	tr.inParallel(cancel, func() bool {
-		load.contendOnce()
+		tr.load.contendOnce()
 		return !mended.Load() && ctx.Err() == nil
 	}, func() {
 		tr.injectFaults()
@@ -60,7 +61,7 @@ func runTrial(target *deployment, least size, enough func(*figures) bool) *figur
 
 	kill(target.processes()...)()
 	target.awaitListening()
-	tr.inParallel(cancel, load.auditOnce, func() {})
+	tr.inParallel(cancel, tr.load.auditOnce, func() {})
 	return tr.figures
 }
 
@@ -90,20 +91,21 @@ func (tr *trial) inParallel(cancel func(), work func() bool, meanwhile func()) {
 // whileAnswering waits for as long as the service keeps answering, so a slow machine only
 // makes the trial longer.
 func (tr *trial) whileAnswering(done func() bool) {
-	progress := func() int { return tr.figures.total(callsAnswered) + tr.figures.total(auditedAtEnd) }
 	for !done() {
-		before := progress()
-		testkit.Eventually(tr.t, "the service to answer again", func() bool { return done() || progress() > before })
+		before := tr.answers()
+		testkit.Eventually(tr.t, "the service to answer again", func() bool { return done() || tr.answers() > before })
 	}
 }
+
+func (tr *trial) answers() int { return int(tr.load.answers.Load()) }
 
 // injectFaults spreads the faults evenly over the operations, so each strikes a busy service.
 func (tr *trial) injectFaults() {
 	n := &nemesis{target: tr.target, figures: tr.figures, random: rand.New(rand.NewPCG(*seed, 0))}
 	progress := rate.Sometimes{Interval: 30 * time.Second}
 	for !tr.t.Failed() && !tr.enough(tr.figures) {
-		due := max(tr.operations*(n.dealt+1)/tr.faults, tr.figures.total(callsAnswered)+tr.operations/tr.faults/4)
-		tr.whileAnswering(func() bool { return tr.figures.total(callsAnswered) >= due })
+		due := max(tr.operations*(n.dealt+1)/tr.faults, tr.answers()+tr.operations/tr.faults/4)
+		tr.whileAnswering(func() bool { return tr.answers() >= due })
 		if n.dealt >= tr.faults && coversEveryAnswer(tr.figures) {
 			return
 		}
@@ -112,7 +114,7 @@ func (tr *trial) injectFaults() {
 		}
 		n.burst()
 		tr.target.awaitListening()
-		progress.Do(func() { tr.t.Logf("%d faults, %d answered operations", n.dealt, tr.figures.total(callsAnswered)) })
+		progress.Do(func() { tr.t.Logf("%d faults, %d answered operations", n.dealt, tr.answers()) })
 	}
 }
 

@@ -26,6 +26,7 @@ type workload struct {
 	seed    uint64
 	figures *figures
 	started atomic.Uint64
+	answers atomic.Int64
 
 	mu      sync.Mutex
 	toAudit []contest
@@ -53,7 +54,7 @@ func (w *workload) newContender(of contest, seat uint64) *contender {
 	random := rand.New(rand.NewPCG(w.seed, of.number<<8|seat))
 	return &contender{
 		ctx: w.ctx, ledger: of.ledger, random: random, slow: of.slow, anonymous: of.anonymous,
-		service: &recorder{clients: w.clients, random: rand.New(rand.NewPCG(random.Uint64(), 0))},
+		service: &recorder{clients: w.clients, answers: &w.answers, random: rand.New(rand.NewPCG(random.Uint64(), 0))},
 	}
 }
 
