@@ -57,7 +57,7 @@ func (m *middleware) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeReplay(w, verdict.replay)
 	case verdict.claim != nil:
 		defer verdict.claim.end()
-		recorder := newRecorder(w, verdict.claim)
+		recorder := newRecorder(w, verdict.claim, request.Path)
 		m.serve(verdict.claim, recorder, r, body)
 		recorder.finish()
 	default:

@@ -32,6 +32,22 @@ func TestOnlyPostAndPatchAreChecked(t *testing.T) {
 	a.ran(5)
 }
 
+func TestARoutersOwnRedirectIsNoRun(t *testing.T) {
+	t.Parallel()
+	for api := range repeats {
+		a := newApp(t, api)
+		router := http.NewServeMux()
+		router.HandleFunc("/orders/", func(w http.ResponseWriter, _ *http.Request) { write(w, "ordered") })
+		a.handler = router.ServeHTTP
+		url := a.url()
+		for _, untidy := range []string{"/orders", "//orders/", "/x/../orders/"} {
+			request := call{key: untidy}.request(url)
+			request.URL.Path = untidy
+			equal(t, api+" "+untidy, fetch(&http.Client{Transport: plainClient.Transport}, request).body, "ordered")
+		}
+	}
+}
+
 func TestTheHandlerReadsTheBodyIntact(t *testing.T) {
 	t.Parallel()
 	for _, api := range []string{"replaying", "rejecting", "open"} {

@@ -17,6 +17,7 @@ import (
 type recorder struct {
 	caller http.ResponseWriter
 	claim  *claim
+	target string // the request's path and query
 
 	header  http.Header // the handler's map; in replay mode a copy of the caller's
 	final   http.Header // replay mode: header as it was when the status was written
@@ -31,8 +32,8 @@ type recorder struct {
 	hijacked  bool
 }
 
-func newRecorder(caller http.ResponseWriter, c *claim) *recorder {
-	r := &recorder{caller: caller, claim: c, header: caller.Header(), length: -1}
+func newRecorder(caller http.ResponseWriter, c *claim, target string) *recorder {
+	r := &recorder{caller: caller, claim: c, target: target, header: caller.Header(), length: -1}
 	if c.replays() {
 		r.header = r.header.Clone()
 	}
@@ -53,6 +54,9 @@ func (r *recorder) WriteHeader(status int) {
 		return
 	}
 	r.status = status
+	if tidiesPath(r.target, status, r.header) {
+		r.claim.notStarted.Store(true)
+	}
 	if !r.claim.replays() {
 		r.commit()
 		return

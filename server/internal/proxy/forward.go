@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"net/url"
 	"strings"
 	"sync"
 
@@ -66,9 +65,6 @@ func (p *Proxy) inspect(response *http.Response) error {
 	if response.StatusCode == http.StatusSwitchingProtocols && request.Header.Get("Upgrade") == "" {
 		return errors.New("the upstream switched protocols unasked")
 	}
-	if correctsFinalSlash(response) {
-		interceptor.MarkNotStarted(request.Context())
-	}
 	// A subscription never ends by itself, and would hold up every shutdown.
 	if request.Method == http.MethodGet && response.StatusCode == http.StatusOK &&
 		strings.HasPrefix(strings.ToLower(response.Header.Get("Content-Type")), "text/event-stream") {
@@ -76,18 +72,6 @@ func (p *Proxy) inspect(response *http.Response) error {
 		response.Body = subscription{events, context.AfterFunc(p.accepting, func() { _ = events.Close() })}
 	}
 	return nil
-}
-
-// correctsFinalSlash reports whether a router, such as Flask's or FastAPI's, asks for the same
-// request again with a final slash added or removed. No handler has run, so that request is no
-// duplicate. Any other redirect may follow a payment.
-func correctsFinalSlash(response *http.Response) bool {
-	if response.StatusCode != http.StatusTemporaryRedirect && response.StatusCode != http.StatusPermanentRedirect {
-		return false
-	}
-	asked := response.Request.URL
-	offered, err := url.Parse(response.Header.Get("Location"))
-	return err == nil && offered.RawQuery == asked.RawQuery && (offered.Path == asked.Path+"/" || offered.Path+"/" == asked.Path)
 }
 
 type subscription struct {
