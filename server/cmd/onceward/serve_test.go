@@ -49,6 +49,20 @@ func TestADuplicateIsStillCaughtAfterAKill(t *testing.T) {
 	testkit.WantOutcome(t, s.checks, "payments", "k", "REPLAY receipt")
 }
 
+func TestAKillDuringTheFirstStartLeavesAUsableFolder(t *testing.T) {
+	term := newTerminal(t)
+	first := term.start("serve")
+	// The moment is brief: etcd has made its log, and not yet written its membership to it.
+	for logs := []string(nil); len(logs) == 0 && first.output.String() == ""; {
+		logs, _ = filepath.Glob(filepath.Join(term.dir, defaultDataDir, "*", "member", "wal"))
+	}
+	if err := first.Process.Kill(); err != nil {
+		t.Fatal(err)
+	}
+	<-first.ended
+	term.serve("").wantOrder(t, http.StatusOK)
+}
+
 // beginOrder returns once the server is reading the call's body, which finish then sends.
 func (s *service) beginOrder(t *testing.T) (finish func() (statusLine string)) {
 	conn, err := net.Dial("tcp", s.HTTP)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/pkg/v3/traceutil"
 	"go.etcd.io/etcd/server/v3/embed"
@@ -41,7 +42,7 @@ func openEmbedded(ctx context.Context, cfg Config) (backend, error) {
 	if err != nil {
 		return backend{}, err
 	}
-	etcd, err := startMember(ctx, filepath.Join(cfg.DataDir, memberFolder))
+	etcd, err := openMember(ctx, cfg.DataDir)
 	if err != nil {
 		return backend{}, errors.Join(fmt.Errorf("open the data folder %s: %w", cfg.DataDir, err), lock.Unlock())
 	}
@@ -72,6 +73,38 @@ func lockFolder(dir string) (*flock.Flock, error) {
 		return nil, fmt.Errorf("the data folder %s is locked by another process", dir)
 	}
 	return lock, nil
+}
+
+// openMember makes a new member under another name first. One that is killed before it has
+// logged its own membership can never elect itself, and every later start would hang.
+func openMember(ctx context.Context, dataDir string) (*embed.Etcd, error) {
+	dir := filepath.Join(dataDir, memberFolder)
+	if _, err := os.Stat(dir); errors.Is(err, os.ErrNotExist) {
+		unfinished := dir + ".new"
+		if err := os.RemoveAll(unfinished); err != nil {
+			return nil, err
+		}
+		first, err := startMember(ctx, unfinished)
+		if err != nil {
+			return nil, err
+		}
+		first.Close()
+		if err := os.Rename(unfinished, dir); err != nil {
+			return nil, err
+		}
+		if err := syncFolder(dataDir); err != nil {
+			return nil, err
+		}
+	}
+	return startMember(ctx, dir)
+}
+
+func syncFolder(dir string) error {
+	folder, err := fileutil.OpenDir(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(fileutil.Fsync(folder), folder.Close())
 }
 
 func startMember(ctx context.Context, dir string) (*embed.Etcd, error) {
