@@ -56,7 +56,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{cfg: cfg, log: cfg.Logger, metrics: telemetry.NewMetrics(), draining: make(chan struct{}), failed: make(chan error, 2)}
+	s := &Server{cfg: cfg, log: cfg.Logger, metrics: telemetry.NewMetrics(), draining: make(chan struct{}), failed: make(chan error, 3)}
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(err, s.Shutdown(ctx))
 	}
