@@ -53,18 +53,16 @@ func storeResponse(t *testing.T, s *server.Server, seconds int32) (*pb.CheckAndC
 	return in, err
 }
 
-// fillStore stores lasting responses until a claim is refused, and returns the last request
-// that ran. So small a quota could be overrun between two measurements, so it waits for them.
-func fillStore(t *testing.T, s *server.Server) (last *pb.CheckAndClaimRequest) {
+// fillStore stores lasting responses until a claim is refused. So small a quota could be
+// overrun between two measurements, so it waits for them.
+func fillStore(t *testing.T, s *server.Server) {
 	t.Helper()
 	for stored, used := 0, 0; stored < smallQuota; {
 		for until := stored + max((smallQuota*8/10-used)/3, 1); stored < until; stored += responseBytes {
-			in, err := storeResponse(t, s, 3600)
-			if err != nil {
+			if _, err := storeResponse(t, s, 3600); err != nil {
 				mustRefuse(t, err, refusal.StoreFull)
-				return last
+				return
 			}
-			last = in
 		}
 		testkit.Eventually(t, "a new measurement", func() bool {
 			before := used
@@ -73,7 +71,6 @@ func fillStore(t *testing.T, s *server.Server) (last *pb.CheckAndClaimRequest) {
 		})
 	}
 	t.Fatal("the store took its whole quota")
-	return nil
 }
 
 func TestAFullStoreRefusesOnlyNewClaims(t *testing.T) {
@@ -81,12 +78,16 @@ func TestAFullStoreRefusesOnlyNewClaims(t *testing.T) {
 	test := func(t *testing.T, s *server.Server) {
 		client, rejected, running := s.CheckClient(), freshCheck("header", ""), freshCheck("replay", "")
 		held, claim := mustProceed(t, client, rejected), mustProceed(t, client, running)
-		replayed := fillStore(t, s)
+		replayed, err := storeResponse(t, s, 3600)
+		if err != nil {
+			t.Fatal(err)
+		}
+		fillStore(t, s)
 
 		if out, err := client.CheckAndClaim(t.Context(), replayed); len(out.GetResponse().GetBodyBytes()) == 0 {
 			t.Errorf("a replay gave %v and %v", out.GetDecision(), err)
 		}
-		_, err := client.CheckAndClaim(t.Context(), rejected)
+		_, err = client.CheckAndClaim(t.Context(), rejected)
 		mustRefuse(t, err, refusal.DuplicateRequest)
 		if _, err := client.Renew(t.Context(), &pb.RenewRequest{Api: running.Api, ClaimToken: claim.ClaimToken}); err != nil {
 			t.Errorf("a renewal: %v", err)

@@ -69,7 +69,7 @@ func TestAShareIsReturnedWhenItsSenderLeaves(t *testing.T) {
 	}
 }
 
-func TestTheOldestOfACrowdOfStalledCallsMakesWay(t *testing.T) {
+func TestACrowdOfStalledCallsKeepsNoSmallCallOut(t *testing.T) {
 	l := grpcUnderLoad(t, startForLoad(t, server.Config{}))
 	const kept, excess = 64 + 4096, 50
 	answers := make(chan error, kept+excess)
@@ -77,10 +77,7 @@ func TestTheOldestOfACrowdOfStalledCallsMakesWay(t *testing.T) {
 		go func() { answers <- <-l.stall("CheckAndClaim", 100, 1) }()
 	}
 	for range excess {
-		err := <-answers
-		if mustRefuse(t, err, refusal.Overloaded); !strings.Contains(refusal.From(err).Cause, "slowest") {
-			t.Fatalf("got %v, want a call that was crowded out", err)
-		}
+		mustRefuse(t, <-answers, refusal.Overloaded)
 	}
 	mustProceed(t, l, freshCheck("header", ""))
 }

@@ -35,3 +35,19 @@ func TestATrickleHoldsLittleAndIsCutOff(t *testing.T) {
 		time.Sleep(time.Minute)
 	})
 }
+
+func TestOnlyTheOldestWatchedArrivalMakesWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in, crowd := newIntake(DefaultMaxInFlightBytes, DefaultMaxBodyBytes), make([]receipt, unwatchedArrivals+maxArrivals+1)
+		from, _ := io.Pipe()
+		for i := range crowd {
+			crowd[i] = in.receiptFor("CheckAndClaim")
+			crowd[i].begin(pipeSender{from})
+		}
+		for i := range crowd {
+			if err := crowd[i].arrived(nil); errors.Is(err, errCrowdedOut) != (i == unwatchedArrivals) {
+				t.Errorf("arrival %d got %v", i, err)
+			}
+		}
+	})
+}
