@@ -110,7 +110,9 @@ func (c *caller) replays(r request, stored *pb.Response) {
 	c.t.Helper()
 	want := proto.CloneOf(stored)
 	want.Headers = append(want.Headers, &pb.Header{Name: "Idempotent-Replayed", Value: "true"})
-	same(c.t, c.decided(pb.Decision_DECISION_REPLAY, r).Response, want)
+	if got := c.decided(pb.Decision_DECISION_REPLAY, r).Response; !proto.Equal(got, want) {
+		c.t.Fatalf("got %.500v\nwant %.500v", got, want)
+	}
 }
 
 func (c *caller) refused(want refusal, r request) {

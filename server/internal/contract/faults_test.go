@@ -111,7 +111,9 @@ func unansweredIsUndone(c *caller) {
 		go func() { ended <- errorOf(a.checks.CheckAndClaim(ctx, r.CheckAndClaimRequest)) }()
 		testkit.Eventually(c.t, "the write", link.cut.Load)
 		cancel()
-		<-ended
+		if <-ended == nil {
+			c.t.Fatal("a check with no store succeeded")
+		}
 		testkit.Eventually(c.t, "the replica to give up", func() bool { return a.count(r.Api, "check_failed", false) == 1 })
 		link.cut.Store(false)
 	}
