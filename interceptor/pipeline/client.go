@@ -20,8 +20,11 @@ import (
 	pb "github.com/onceward/onceward/gen/idempotency/v1"
 )
 
-// A larger body would hold up the calls behind it.
-const largestSharedBody = 32 << 10
+const (
+	// A larger body would hold up the calls behind it.
+	largestSharedBody = 32 << 10
+	traceparentHeader = "traceparent"
+)
 
 // Client implements CheckServiceClient over PipelineService. Credentials belong in the
 // connection's dial options. These calls go as plain unary calls: one with call options,
@@ -56,10 +59,27 @@ func goesAlone(ctx context.Context, opts []grpc.CallOption, bodyBytes int) bool 
 	return len(opts) > 0 || len(outgoing) > 0 || bodyBytes > largestSharedBody
 }
 
+func traceparentOf(ctx context.Context) string {
+	if !trace.SpanContextFromContext(ctx).IsValid() {
+		return ""
+	}
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, carrier)
+	return carrier[traceparentHeader]
+}
+
+// withTrace lets a unary call continue its trace, as a shared one does.
+func withTrace(ctx context.Context) context.Context {
+	if parent := traceparentOf(ctx); parent != "" {
+		return metadata.AppendToOutgoingContext(ctx, traceparentHeader, parent)
+	}
+	return ctx
+}
+
 // CheckAndClaim implements CheckServiceClient.
 func (c *Client) CheckAndClaim(ctx context.Context, in *pb.CheckAndClaimRequest, opts ...grpc.CallOption) (*pb.CheckAndClaimResponse, error) {
 	if in.GetAttemptId() == "" || goesAlone(ctx, opts, len(in.GetBody())+len(in.GetBodyBytes())) {
-		return c.unary.CheckAndClaim(ctx, in, opts...)
+		return c.unary.CheckAndClaim(withTrace(ctx), in, opts...)
 	}
 	answer, err := c.call(ctx, &pb.PipelineCall{Request: &pb.PipelineCall_CheckAndClaim{CheckAndClaim: in}})
 	return answer.GetCheckAndClaim(), err
@@ -68,7 +88,7 @@ func (c *Client) CheckAndClaim(ctx context.Context, in *pb.CheckAndClaimRequest,
 // Complete implements CheckServiceClient.
 func (c *Client) Complete(ctx context.Context, in *pb.CompleteRequest, opts ...grpc.CallOption) (*pb.CompleteResponse, error) {
 	if goesAlone(ctx, opts, len(in.GetResponse().GetBody())+len(in.GetResponse().GetBodyBytes())) {
-		return c.unary.Complete(ctx, in, opts...)
+		return c.unary.Complete(withTrace(ctx), in, opts...)
 	}
 	answer, err := c.call(ctx, &pb.PipelineCall{Request: &pb.PipelineCall_Complete{Complete: in}})
 	return answer.GetComplete(), err
@@ -77,7 +97,7 @@ func (c *Client) Complete(ctx context.Context, in *pb.CompleteRequest, opts ...g
 // Release implements CheckServiceClient.
 func (c *Client) Release(ctx context.Context, in *pb.ReleaseRequest, opts ...grpc.CallOption) (*pb.ReleaseResponse, error) {
 	if goesAlone(ctx, opts, 0) {
-		return c.unary.Release(ctx, in, opts...)
+		return c.unary.Release(withTrace(ctx), in, opts...)
 	}
 	answer, err := c.call(ctx, &pb.PipelineCall{Request: &pb.PipelineCall_Release{Release: in}})
 	return answer.GetRelease(), err
@@ -86,7 +106,7 @@ func (c *Client) Release(ctx context.Context, in *pb.ReleaseRequest, opts ...grp
 // Renew implements CheckServiceClient.
 func (c *Client) Renew(ctx context.Context, in *pb.RenewRequest, opts ...grpc.CallOption) (*pb.RenewResponse, error) {
 	if goesAlone(ctx, opts, 0) {
-		return c.unary.Renew(ctx, in, opts...)
+		return c.unary.Renew(withTrace(ctx), in, opts...)
 	}
 	answer, err := c.call(ctx, &pb.PipelineCall{Request: &pb.PipelineCall_Renew{Renew: in}})
 	return answer.GetRenew(), err
@@ -99,11 +119,7 @@ func (c *Client) call(ctx context.Context, call *pb.PipelineCall) (*pb.PipelineA
 	if deadline, ok := ctx.Deadline(); ok {
 		call.TimeoutMs = uint32(min(max(time.Until(deadline).Milliseconds(), 1), math.MaxUint32))
 	}
-	if trace.SpanContextFromContext(ctx).IsValid() {
-		carrier := propagation.MapCarrier{}
-		propagation.TraceContext{}.Inject(ctx, carrier)
-		call.Traceparent = carrier["traceparent"]
-	}
+	call.Traceparent = traceparentOf(ctx)
 	on, answered, err := c.enlist(call)
 	if err != nil {
 		return nil, err

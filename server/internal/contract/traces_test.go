@@ -147,6 +147,9 @@ func TestATraceRunsFromTheInterceptorThroughTheService(t *testing.T) {
 					"onceward.Complete onceward.api=replay onceward.outcome=settled",
 				}
 			}
+			alone, span := collected.traces.Tracer("caller").Start(t.Context(), "a call that the pipeline sends as a unary one")
+			c.ok(errorOf(c.checks.CheckAndClaim(alone, c.post("open").CheckAndClaimRequest, grpc.WaitForReady(true))))
+			want[span.SpanContext().TraceID().String()] = []string{"onceward.CheckAndClaim onceward.api=open onceward.outcome=pass"}
 			const restTrace = "0af7651916cd43dd8448eb211c80319c"
 			rest := pb.NewCheckServiceClient(dialREST(t, c.replica, http.Header{"Traceparent": {"00-" + restTrace + "-b7ad6b7169203331-01"}}))
 			c.ok(errorOf(rest.CheckAndClaim(t.Context(), c.post("open").CheckAndClaimRequest)))
