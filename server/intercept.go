@@ -2,8 +2,6 @@ package server
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -12,7 +10,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/onceward/onceward/gen/idempotency/v1"
-	"github.com/onceward/onceward/interceptor/refusal"
 	"github.com/onceward/onceward/server/internal/access"
 	"github.com/onceward/onceward/server/internal/check"
 )
@@ -26,7 +23,7 @@ const (
 // interceptUnary stands before every unary call, native or transcoded. A method that it does
 // not know is an admin's.
 func (s *Server) interceptUnary(ctx context.Context, in any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (out any, err error) {
-	defer s.recoverInto(&err, info.FullMethod)
+	defer check.RecoverInto(&err, s.log, info.FullMethod)
 	if strings.HasPrefix(info.FullMethod, healthMethods) {
 		return handler(ctx, in)
 	}
@@ -49,7 +46,7 @@ func (s *Server) interceptUnary(ctx context.Context, in any, info *grpc.UnarySer
 }
 
 func (s *Server) interceptStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
-	defer s.recoverInto(&err, info.FullMethod)
+	defer check.RecoverInto(&err, s.log, info.FullMethod)
 	wrapped := middleware.WrapServerStream(stream)
 	if strings.HasPrefix(info.FullMethod, healthMethods) {
 		var stop context.CancelFunc
@@ -84,12 +81,4 @@ func (s *Server) endingAfterDrain(ctx context.Context) (context.Context, context
 		}
 	}()
 	return ctx, stop
-}
-
-func (s *Server) recoverInto(err *error, method string) {
-	if cause := recover(); cause != nil {
-		// Only the type is logged, since the value may quote a request.
-		s.log.Error("panic", "method", method, "type", fmt.Sprintf("%T", cause), "stack", string(debug.Stack()))
-		*err = refusal.New(refusal.CheckFailed, "internal error")
-	}
 }

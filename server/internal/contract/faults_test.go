@@ -2,11 +2,7 @@ package contract
 
 import (
 	"context"
-	"sync"
 	"time"
-
-	"go.etcd.io/etcd/server/v3/embed"
-	"google.golang.org/grpc"
 
 	pb "github.com/onceward/onceward/gen/idempotency/v1"
 	"github.com/onceward/onceward/server/internal/store/storetest"
@@ -22,19 +18,10 @@ func (c *caller) behindRelay() (a, b *caller, link *relay) {
 	return c.on(startReplica(c.t, link.address)), c.on(startReplica(c.t, etcd.Endpoint)), link
 }
 
-// onOwnEtcd starts a replica on an etcd that the test may stop. Calls are kept out meanwhile,
-// since etcd panics on one that arrives after its backend has closed.
+// onOwnEtcd starts a replica on an etcd that the test may stop.
 func (c *caller) onOwnEtcd() (on *caller, stop, start func()) {
-	var stopped sync.RWMutex
-	gate := grpc.ChainUnaryInterceptor(func(ctx context.Context, in any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-		if !stopped.TryRLock() {
-			return nil, errDropped
-		}
-		defer stopped.RUnlock()
-		return handler(ctx, in)
-	})
-	etcd := storetest.StartEtcd(c.t, func(cfg *embed.Config) { cfg.GRPCAdditionalServerOptions = []grpc.ServerOption{gate} })
-	return c.on(startReplica(c.t, etcd.Endpoint)), func() { stopped.Lock(); etcd.Stop() }, func() { etcd.Start(); stopped.Unlock() }
+	etcd := storetest.StartEtcd(c.t)
+	return c.on(startReplica(c.t, etcd.Endpoint)), etcd.Stop, etcd.Start
 }
 
 func (c *caller) awaitState(r request, state pb.RecordState) {

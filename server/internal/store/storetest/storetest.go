@@ -2,14 +2,19 @@
 package storetest
 
 import (
+	"context"
 	"log/slog"
 	"net"
 	"net/url"
+	"sync"
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/onceward/onceward/server/internal/store"
 )
@@ -42,6 +47,8 @@ type Etcd struct {
 	t        testing.TB
 	cfg      *embed.Config
 	member   *embed.Etcd
+	// stopped keeps calls out while the store is closed under them, which would panic.
+	stopped sync.RWMutex
 }
 
 // StartEtcd starts a cluster that is stopped when the test ends.
@@ -56,9 +63,18 @@ func StartEtcd(t testing.TB, adjust ...func(*embed.Config)) *Etcd {
 		change(cfg)
 	}
 	e := &Etcd{t: t, cfg: cfg}
+	cfg.GRPCAdditionalServerOptions = append(cfg.GRPCAdditionalServerOptions, grpc.ChainUnaryInterceptor(e.unlessStopped))
 	e.Start()
 	t.Cleanup(e.Stop)
 	return e
+}
+
+func (e *Etcd) unlessStopped(ctx context.Context, in any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	if !e.stopped.TryRLock() {
+		return nil, status.Error(codes.Unavailable, "etcd is stopping")
+	}
+	defer e.stopped.RUnlock()
+	return handler(ctx, in)
 }
 
 // Start starts a stopped cluster again, on the same port and data.
@@ -76,6 +92,8 @@ func (e *Etcd) Start() {
 // Stop stops the cluster.
 func (e *Etcd) Stop() {
 	if e.member != nil {
+		e.stopped.Lock()
+		defer e.stopped.Unlock()
 		e.member.Server.HardStop() // Close alone would wait for open watches
 		e.member.Close()
 		e.member = nil
