@@ -3,7 +3,6 @@
 package server_test
 
 import (
-	"errors"
 	"fmt"
 	"runtime"
 	"sync/atomic"
@@ -16,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	pb "github.com/onceward/onceward/gen/idempotency/v1"
+	"github.com/onceward/onceward/server"
 	"github.com/onceward/onceward/server/internal/store/storetest"
 )
 
@@ -99,11 +99,9 @@ func processorTime(b *testing.B) time.Duration {
 func BenchmarkKeysPerLease(b *testing.B) {
 	measure := func(user string, keysPerLease int) func(*testing.B) {
 		return func(b *testing.B) {
-			etcd := storetest.StartEtcd(b, func(cfg *embed.Config) { cfg.BcryptCost = 4 })
-			enableEtcdAuth(b, etcd.Client())
-			cfg := onEtcd(etcd)
-			cfg.Etcd.Username, cfg.Etcd.Password, cfg.KeysPerLease = user, etcdPassword, keysPerLease
-			client := startForLoad(b, cfg).CheckClient()
+			_, login := startEtcdWithUsers(b, "simple")
+			login.Username = user
+			client := startForLoad(b, server.Config{Etcd: login, KeysPerLease: keysPerLease}).CheckClient()
 			b.ResetTimer()
 			before := processorTime(b)
 			runRequests(b, client, "header", b.N, 0)
@@ -113,24 +111,6 @@ func BenchmarkKeysPerLease(b *testing.B) {
 	}
 	b.Run("user=root/keys=1000", measure("root", 1000))
 	for _, keys := range []int{1000, 250, 128, 64, 32, 16} {
-		b.Run(fmt.Sprintf("user=onceward/keys=%d", keys), measure("onceward", keys))
-	}
-}
-
-const etcdPassword = "for this test only"
-
-func enableEtcdAuth(b *testing.B, operator *clientv3.Client) {
-	ctx := b.Context()
-	for user, prefix := range map[string]string{"root": "/", "onceward": "/onceward/"} {
-		_, addingRole := operator.RoleAdd(ctx, user)
-		_, permitting := operator.RoleGrantPermission(ctx, user, prefix, clientv3.GetPrefixRangeEnd(prefix), clientv3.PermissionType(clientv3.PermReadWrite))
-		_, addingUser := operator.UserAdd(ctx, user, etcdPassword)
-		_, granting := operator.UserGrantRole(ctx, user, user)
-		if err := errors.Join(addingRole, permitting, addingUser, granting); err != nil {
-			b.Fatal(err)
-		}
-	}
-	if _, err := operator.AuthEnable(ctx); err != nil {
-		b.Fatal(err)
+		b.Run(fmt.Sprintf("user=app/keys=%d", keys), measure("app", keys))
 	}
 }

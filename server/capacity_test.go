@@ -152,20 +152,25 @@ func TestUnderEtcdsAlarmDuplicatesAreAnsweredAndClaimsResumeOnceItIsCleared(t *t
 		alarms, err := operator.AlarmList(ctx)
 		return err == nil && len(alarms.Alarms) > 0
 	})
-
-	_, err := client.CheckAndClaim(ctx, fresh)
-	mustRefuse(t, err, refusal.StoreFull)
-	_, err = client.CheckAndClaim(ctx, old)
-	mustRefuse(t, err, refusal.DuplicateRequest)
-	_, err = client.Complete(ctx, completion)
-	mustRefuse(t, err, refusal.StoreFull)
-
 	deleted, err := operator.Delete(ctx, "other")
 	if err != nil {
 		t.Fatal(err)
 	}
 	_, compacting := operator.Compact(ctx, deleted.Header.Revision, clientv3.WithCompactPhysical())
 	_, defragmenting := operator.Defragment(ctx, etcd.Endpoint)
+	testkit.Eventually(t, "the space to come back", func() bool { return gaugeOf(t, s, "onceward_store_used_bytes") < smallQuota/2 })
+
+	// A claim that reaches etcd may have landed, and costs a goroutine until it is undone.
+	testkit.Eventually(t, "claims to be refused without a write", func() bool {
+		_, err := client.CheckAndClaim(ctx, fresh)
+		mustRefuse(t, err, refusal.StoreFull)
+		return strings.Contains(err.Error(), "new claims are refused")
+	})
+	_, err = client.CheckAndClaim(ctx, old)
+	mustRefuse(t, err, refusal.DuplicateRequest)
+	_, err = client.Complete(ctx, completion)
+	mustRefuse(t, err, refusal.StoreFull)
+
 	_, disarming := operator.AlarmDisarm(ctx, &clientv3.AlarmMember{})
 	if err := errors.Join(compacting, defragmenting, disarming); err != nil {
 		t.Fatal(err)
@@ -233,6 +238,34 @@ func TestACappedAPIRecoversAsWindowsEnd(t *testing.T) {
 	}
 	testkit.Eventually(t, "the cap", func() bool { return refusal.ReasonOf(claim()) == refusal.StoreFull })
 	testkit.Eventually(t, "room", func() bool { return claim() == nil })
+}
+
+func TestAQuotaAboveTheClustersOwnIsLowered(t *testing.T) {
+	cfg := onEtcd(etcdWithQuota(t))
+	cfg.QuotaBytes = 2 * smallQuota
+	if got := gaugeOf(t, startForLoad(t, cfg), "onceward_store_quota_bytes"); got != smallQuota {
+		t.Errorf("the quota is %v, want %d", got, smallQuota)
+	}
+}
+
+func TestAnEtcdUserWhoIsNotRootPutsFewerKeysOnALease(t *testing.T) {
+	for user, want := range map[string]int{"root": 1, "app": 3} {
+		etcd, login := startEtcdWithUsers(t, "simple")
+		login.Username = user
+		client := startForLoad(t, server.Config{Etcd: login}).CheckClient()
+		for range 2*64 + 1 {
+			mustProceed(t, client, freshCheck("replay", ""))
+		}
+		operator, err := clientv3.New(clientv3.Config{Endpoints: []string{etcd.Endpoint}, Username: "root", Password: login.Password})
+		if err != nil {
+			t.Fatal(err)
+		}
+		// The claims may straddle two buckets.
+		if listed, err := operator.Leases(t.Context()); err != nil || len(listed.Leases) < want || len(listed.Leases) > want+1 {
+			t.Errorf("%s has the leases %v (%v), want %d", user, listed, err, want)
+		}
+		_ = operator.Close()
+	}
 }
 
 func TestStoredResponsesAreCompressed(t *testing.T) {

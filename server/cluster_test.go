@@ -62,7 +62,7 @@ func TestEtcdOverMutualTLS(t *testing.T) {
 
 // startEtcdWithUsers returns the login of a user who may use the prefix and nothing else. The
 // user "reader" has the same password.
-func startEtcdWithUsers(t *testing.T, authToken string) (*storetest.Etcd, server.Etcd) {
+func startEtcdWithUsers(t testing.TB, authToken string) (*storetest.Etcd, server.Etcd) {
 	const password, prefix = "secret", "/shop/"
 	etcd := storetest.StartEtcd(t, func(cfg *embed.Config) { cfg.AuthToken, cfg.BcryptCost = authToken, cheapestBcrypt })
 	admin, ctx := etcd.Client(), t.Context()

@@ -22,7 +22,6 @@ const (
 	DefaultMaxInFlight      = 2048
 	DefaultMaxInFlightBytes = 128 << 20
 	DefaultQuotaBytes       = store.DefaultQuota
-	DefaultKeysPerLease     = store.DefaultKeysPerLease
 	DefaultEtcdPrefix       = store.DefaultPrefix
 
 	highestMaxBodyBytes = 256 << 20
@@ -35,7 +34,8 @@ type Config struct {
 	Etcd    Etcd
 	// QuotaBytes limits the store's size. Default: 2 GiB embedded, or the cluster's own quota.
 	QuotaBytes int64
-	// KeysPerLease is how many records share one etcd lease.
+	// KeysPerLease is how many records share one etcd lease. Default: 1000, or 64 for an etcd
+	// user without the role root.
 	KeysPerLease int
 
 	// GRPCAddr and HTTPAddr are host:port. Empty means no listener.

@@ -134,3 +134,26 @@ func TestChecksBeyondTheLimitAreRefusedWhileSettlementsGoOn(t *testing.T) {
 		}
 	})
 }
+
+func TestADecodedBodyCountsAtItsDecodedSize(t *testing.T) {
+	client := startForLoad(t, server.Config{MaxInFlightBytes: laneBytes}).CheckClient()
+	in := gzippedCheck(jsonOfSize(laneBytes*2/3, "a"))
+	in.Api = "apis/patient"
+	claim := mustProceed(t, client, in)
+	answers := make(chan error, 2)
+	for range 2 {
+		go func() {
+			_, err := client.CheckAndClaim(t.Context(), in)
+			answers <- err
+		}()
+	}
+	mustRefuse(t, <-answers, refusal.Overloaded)
+	mustProceed(t, client, gzippedCheck("1"))
+	if _, err := client.Complete(t.Context(), completionOf("patient", claim, nil)); err != nil {
+		t.Fatal(err)
+	}
+	if err := <-answers; err != nil {
+		t.Fatalf("the duplicate that got in: %v", err)
+	}
+	mustProceed(t, client, gzippedCheck(jsonOfSize(2*laneBytes, "b"))) // alone again
+}

@@ -34,7 +34,7 @@ func addStoreFlags(flags *pflag.FlagSet, cfg *server.Config) *storeFlags {
 	flags.StringVar(&cfg.Etcd.TLS.KeyFile, "etcd-key", "", "PEM `file` of that certificate's key")
 	flags.StringVar(&cfg.Etcd.Username, "etcd-username", "", "`user` on the cluster")
 	flags.StringVar(&s.passwordFile, "etcd-password-file", "", "`file` that holds that user's password")
-	flags.IntVar(&cfg.KeysPerLease, "keys-per-lease", server.DefaultKeysPerLease, "records that share one etcd lease")
+	flags.IntVar(&cfg.KeysPerLease, "keys-per-lease", 0, "records that share one etcd lease (default 1000, or 64 for an etcd user without the role root)")
 	return s
 }
 

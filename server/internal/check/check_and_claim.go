@@ -32,6 +32,7 @@ type plan struct {
 	binding policy.Binding
 	request identity.Request
 	check   claim.Check
+	ticket  ticket
 	// passes says why the request is not checked, if it is not.
 	passes string
 }
@@ -69,7 +70,8 @@ func (s *Service) decide(ctx context.Context, in *pb.CheckAndClaimRequest, p *pl
 	if err := s.checks.enter(size); err != nil {
 		return nil, err
 	}
-	defer s.checks.leave(size)
+	p.ticket, p.request.Decoder = ticket{s, size}, &p.ticket
+	defer p.ticket.leave()
 	if err := s.identify(in, p); err != nil || p.passes != "" {
 		return passUnless(err)
 	}

@@ -46,6 +46,7 @@ type Service struct {
 	cfg Config
 	// Settlements have their own allowance, so that a flood of checks cannot starve them.
 	checks, settlements admission
+	decoding            chan struct{}
 	timers              map[string]func(began time.Time)
 	failureLog          rate.Sometimes
 }
@@ -60,6 +61,7 @@ const (
 // NewService returns the service.
 func NewService(cfg Config) *Service {
 	s := &Service{cfg: cfg, timers: map[string]func(time.Time){}, failureLog: rate.Sometimes{Interval: time.Second}}
+	s.decoding = make(chan struct{}, maxDecoding)
 	s.checks.maxCalls, s.checks.maxBytes = int64(cfg.MaxInFlight), int64(cfg.MaxInFlightBytes)
 	s.settlements.maxCalls, s.settlements.maxBytes = s.checks.maxCalls, s.checks.maxBytes
 	for _, call := range []string{callCheck, callComplete, callRelease, callRenew} {

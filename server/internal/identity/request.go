@@ -28,9 +28,16 @@ type Request struct {
 	ProtoJSON bool
 	// MaxBody limits the decoded body. Zero means 16 MiB.
 	MaxBody int
+	// Decoder, if set, stands in for Decode.
+	Decoder Decoder
 
 	decoded cached[[]byte]
 	jsonSum cached[sum]
+}
+
+// Decoder calls Decode on its own terms, and may return a refusal instead.
+type Decoder interface {
+	Decode(contentEncoding string, body []byte, limit int) ([]byte, error)
 }
 
 type cached[T []byte | sum] struct {
@@ -77,7 +84,11 @@ func (r *Request) limit() int {
 // content returns the body without its Content-Encoding.
 func (r *Request) content() ([]byte, error) {
 	if !r.decoded.known {
-		body, err := Decode(r.Header("Content-Encoding"), r.Body, r.limit())
+		decode, encoding := Decode, r.Header("Content-Encoding")
+		if encoding != "" && r.Decoder != nil {
+			decode = r.Decoder.Decode
+		}
+		body, err := decode(encoding, r.Body, r.limit())
 		r.decoded = cached[[]byte]{body, err, true}
 	}
 	return r.decoded.value, r.decoded.err
@@ -99,6 +110,8 @@ func (r *Request) readJSON(search *fieldSearch) (sum, error) {
 // pastLimit returns the refusal for an error that a limit caused, and nil for any other.
 func (r *Request) pastLimit(err error) error {
 	switch {
+	case refusal.ReasonOf(err) == refusal.Overloaded:
+		return err
 	case errors.Is(err, errTooDeep), errors.Is(err, errTooManyCodings):
 		return refusal.New(refusal.RequestTooLarge, err.Error())
 	case errors.Is(err, ErrTooLarge):

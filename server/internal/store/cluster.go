@@ -26,7 +26,9 @@ const (
 	connectTimeout = 5 * time.Second
 	// Several batches in flight hide the round trips, and one stuck on a dead member.
 	clusterBatchesInFlight = 2
-	neverWrittenKey        = "#probe"
+	// For any user but root, etcd checks every key on a lease at each write to it.
+	nonRootKeysPerLease = 64
+	neverWrittenKey     = "#probe"
 )
 
 // Cluster is an existing etcd cluster.
@@ -79,9 +81,16 @@ func openCluster(ctx context.Context, cfg Config) (backend, error) {
 		measure: func(ctx context.Context) (Usage, error) {
 			member, err := maintenance.Status(ctx, &etcdserverpb.StatusRequest{})
 			quota := cmp.Or(cfg.QuotaBytes, member.GetDbSizeQuota(), DefaultQuota)
-			return Usage{UsedBytes: member.GetDbSizeInUse(), FileBytes: member.GetDbSize(), QuotaBytes: quota}, err
+			if own := member.GetDbSizeQuota(); own > 0 {
+				quota = min(quota, own)
+			}
+			alarmed := slices.ContainsFunc(member.GetErrors(), func(text string) bool {
+				return strings.Contains(text, etcdserverpb.AlarmType_NOSPACE.String())
+			})
+			return Usage{UsedBytes: member.GetDbSizeInUse(), FileBytes: member.GetDbSize(), QuotaBytes: quota, Alarmed: alarmed}, err
 		},
 		measureEvery: 500 * time.Millisecond,
+		keysPerLease: keysPerLeaseFor(ctx, client),
 		writers:      clusterBatchesInFlight,
 		compactTo:    compactTo,
 		close: func() error {
@@ -90,6 +99,16 @@ func openCluster(ctx context.Context, cfg Config) (backend, error) {
 			return client.Close()
 		},
 	}, nil
+}
+
+// keysPerLeaseFor asks for something that only root may have, if authentication is on.
+func keysPerLeaseFor(ctx context.Context, client *clientv3.Client) int {
+	ctx, cancel := context.WithTimeout(withoutValues{ctx}, connectTimeout)
+	defer cancel()
+	if _, err := client.RoleList(ctx); errors.Is(err, rpctypes.ErrPermissionDenied) {
+		return nonRootKeysPerLease
+	}
+	return DefaultKeysPerLease
 }
 
 // connect returns a client that has reached the cluster, and may do all that the store will ask.

@@ -27,10 +27,12 @@ type Usage struct {
 	UsedBytes  int64
 	FileBytes  int64
 	QuotaBytes int64
+	// Alarmed says that etcd refuses every write until an operator clears its NOSPACE alarm.
+	Alarmed bool
 }
 
 // TakesClaims turns false early, so that running claims have room to complete.
-func (u Usage) TakesClaims() bool { return u.below(claimsStopPercent) }
+func (u Usage) TakesClaims() bool { return !u.Alarmed && u.below(claimsStopPercent) }
 
 // TakesResponses reports whether a completion may still store its response.
 func (u Usage) TakesResponses() bool { return u.below(responsesStopPercent) }
@@ -60,7 +62,9 @@ func (s *Store) remeasure(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	if took := s.Usage().TakesClaims(); took && !usage.TakesClaims() {
+	if took := s.Usage().TakesClaims(); usage.Alarmed && !s.Usage().Alarmed {
+		s.log.Error("etcd has raised its NOSPACE alarm: compact, defragment and disarm it", "fileBytes", usage.FileBytes)
+	} else if took && !usage.TakesClaims() {
 		s.log.Warn("the store is full: refusing new claims", "usedBytes", usage.UsedBytes, "quotaBytes", usage.QuotaBytes)
 	} else if !took && usage.TakesClaims() {
 		s.log.Info("the store has room again", "usedBytes", usage.UsedBytes, "quotaBytes", usage.QuotaBytes)

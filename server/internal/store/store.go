@@ -57,6 +57,8 @@ type backend struct {
 	// measureEvery is how often measure may be called.
 	measureEvery time.Duration
 	writers      int
+	// keysPerLease is the default, if it is not DefaultKeysPerLease.
+	keysPerLease int
 	// compactTo returns once the history before the revision is gone. Nil: never compact.
 	compactTo func(ctx context.Context, revision int64) error
 	close     func() error
@@ -87,7 +89,7 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	// Not derived from ctx: etcd would read a caller's gRPC metadata as credentials.
 	life, stop := context.WithCancel(context.Background())
 	s := &Store{backend: opened, log: cmp.Or(cfg.Logger, slog.Default()), stop: stop}
-	s.leases = newLeases(s.client, s.prefix, cmp.Or(cfg.KeysPerLease, DefaultKeysPerLease))
+	s.leases = newLeases(s.client, s.prefix, cmp.Or(cfg.KeysPerLease, s.keysPerLease, DefaultKeysPerLease))
 	s.writer = newWriter(life, &s.backend, s.leases, cfg.OnBatch)
 	s.remeasure(life)
 	for range s.writers {
