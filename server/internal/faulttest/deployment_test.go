@@ -98,6 +98,8 @@ func (d *deployment) addReplica(r *replica, binary string, as role) {
 	reconnect := backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1, MaxDelay: 20 * time.Millisecond}
 	conn, err := grpc.NewClient("passthrough:///"+relayTo(d.t, r.process, &r.fromClients),
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		// With no other replica to try, calls that fail at once would only slow the recovery.
+		grpc.WithDefaultCallOptions(grpc.WaitForReady(len(d.members) == 0)),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: patientTimeout}))
 	if err != nil {
 		d.t.Fatal(err)
