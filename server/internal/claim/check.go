@@ -102,6 +102,8 @@ func (e *Engine) Claim(ctx context.Context, check *Check) (*Stored, error) {
 	}
 	if !record.Secret.equal(c.wanted.Secret) {
 		e.holds.forget(c.wanted.Secret)
+	} else if err == nil {
+		e.holds.follow(record)
 	}
 	if err == nil {
 		err = ctx.Err()

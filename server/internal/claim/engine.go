@@ -75,6 +75,8 @@ type Stored struct {
 	Record
 	Key      store.Key
 	Revision int64
+	// written is the entry, if this update wrote it.
+	written store.Entry
 }
 
 // transition changes the record in place. It may run several times, each on a fresh read,
@@ -84,11 +86,20 @@ type transition func(current *Stored, now Millis) (write bool, err error)
 // update is the one way that a record changes: read, decide, compare and swap. It returns
 // the record as the transition left it, also with an error.
 func (e *Engine) update(ctx context.Context, key store.Key, apply transition) (*Stored, error) {
+	return e.updateFrom(ctx, key, store.Entry{}, apply)
+}
+
+// updateFrom skips the first read if it is given the entry that this replica last wrote. That
+// may be stale, so it leads only to a write, whose compare proves it, and never to an answer.
+func (e *Engine) updateFrom(ctx context.Context, key store.Key, entry store.Entry, apply transition) (*Stored, error) {
 	current := &Stored{Key: key}
 	began := time.Now()
 	var failure error
-	for {
-		entry, err := e.store.Get(ctx, key)
+	for guessing := entry.Revision != 0; ; guessing = false {
+		var err error
+		if !guessing {
+			entry, err = e.store.Get(ctx, key)
+		}
 		if err == nil {
 			if current.Record, err = Decode(entry.Value); err != nil {
 				return current, err
@@ -97,6 +108,9 @@ func (e *Engine) update(ctx context.Context, key store.Key, apply transition) (*
 			keptUntil := current.KeepUntil
 			write, refused := apply(current, Now())
 			if !write || refused != nil {
+				if guessing {
+					continue
+				}
 				return current, refused
 			}
 			if errors.Is(failure, store.ErrFull) {
@@ -106,7 +120,8 @@ func (e *Engine) update(ctx context.Context, key store.Key, apply transition) (*
 				return current, err
 			}
 			change := store.Change{Value: current.Encode(), KeepUntil: current.KeepUntil.Time(), KeepsLease: current.KeepUntil == keptUntil}
-			if current.Revision, err = e.store.Swap(ctx, key, entry, change); err == nil {
+			current.written, err = e.store.Swap(ctx, key, entry, change)
+			if current.Revision = current.written.Revision; err == nil {
 				return current, nil
 			}
 		}

@@ -8,14 +8,14 @@ import (
 )
 
 func (e *Engine) asOwner(ctx context.Context, token Token, apply transition) (*Stored, error) {
-	record, err := e.update(ctx, token.Key, func(current *Stored, now Millis) (bool, error) {
+	record, err := e.updateFrom(ctx, token.Key, e.holds.lastWritten(token), func(current *Stored, now Millis) (bool, error) {
 		if err := current.ownedBy(token.Secret, now); err != nil {
 			return false, err
 		}
 		return apply(current, now)
 	})
-	if err == nil && record.Replay && record.State != Running {
-		e.holds.forget(token.Secret)
+	if err == nil {
+		e.holds.follow(record)
 	}
 	return record, err
 }

@@ -23,6 +23,15 @@ import (
 
 const memberFolder = "etcd"
 
+// silentTrace may be shared because it records nothing, whereas even an empty trace collects
+// steps. etcd silences a trace only for the length of a step, so this is a copy made in one.
+var silentTrace = func() *traceutil.Trace {
+	var silent traceutil.Trace
+	trace := traceutil.TODO()
+	trace.StepWithFunction(func() { silent = *trace }, "")
+	return &silent
+}()
+
 // member is an etcd inside this process. It has no listeners, so nothing else can reach it.
 type member struct {
 	etcd   *embed.Etcd
@@ -147,8 +156,7 @@ func (m *member) get(_ context.Context, key []byte) (Entry, error) {
 	if m.closed {
 		return Entry{}, ErrClosed
 	}
-	// Even an empty trace collects steps, so reads cannot share one.
-	view := m.etcd.Server.KV().Read(mvcc.SharedBufReadTxMode, traceutil.TODO())
+	view := m.etcd.Server.KV().Read(mvcc.SharedBufReadTxMode, silentTrace)
 	defer view.End()
 	found, err := view.Range(context.Background(), key, nil, mvcc.RangeOptions{})
 	if err != nil {

@@ -1,6 +1,9 @@
 package store
 
-import "context"
+import (
+	"context"
+	"runtime"
+)
 
 const (
 	// etcd's default limits are 128 operations and 1.5 MiB a request.
@@ -14,12 +17,10 @@ const (
 type job struct {
 	key  []byte
 	done chan struct{}
-	// entry is what a read found, or what a write expects to replace.
+	// entry is what a read found. A write expects to replace it, and then leaves its own.
 	entry  Entry
 	change Change
-	// revision is where a write landed.
-	revision int64
-	err      error
+	err    error
 }
 
 // queue batches jobs with no timer: an idle worker takes one at once, and the rest gather
@@ -61,6 +62,8 @@ func (q *queue) serve() {
 		case <-q.life.Done():
 			return
 		case first := <-q.jobs:
+			// Goroutines that are about to add a job get their turn. With none, this returns at once.
+			runtime.Gosched()
 			batch = q.gather(append(batch[:0], first), maxBatchRecords, maxBatchBytes)
 		}
 		if err := q.run(batch); err != nil {

@@ -67,9 +67,9 @@ func (s *Store) Get(ctx context.Context, key Key) (Entry, error) {
 	return s.get(ctx, s.recordKey(key))
 }
 
-// Swap durably replaces prior and returns the new revision. After any error, ErrConflict
+// Swap durably replaces prior and returns the new entry. After any error, ErrConflict
 // included, read again: the write may have landed, or may still land while prior stands.
-func (s *Store) Swap(ctx context.Context, key Key, prior Entry, change Change) (int64, error) {
+func (s *Store) Swap(ctx context.Context, key Key, prior Entry, change Change) (Entry, error) {
 	return s.writer.swap(ctx, s.recordKey(key), prior, change)
 }
 

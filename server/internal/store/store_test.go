@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -53,7 +54,7 @@ func createAll(t *testing.T, s *store.Store, count int, change store.Change) {
 func TestSwapReplacesOnlyWhatWasRead(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, s *store.Store) {
 		ctx := t.Context()
-		revision, err := s.Swap(ctx, keyOf(1), store.Entry{}, forAnHour("first"))
+		written, err := s.Swap(ctx, keyOf(1), store.Entry{}, forAnHour("first"))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -61,8 +62,8 @@ func TestSwapReplacesOnlyWhatWasRead(t *testing.T) {
 			t.Fatalf("a second create gave %v, want a conflict", err)
 		}
 		read, err := s.Get(ctx, keyOf(1))
-		if err != nil || string(read.Value) != "first" || read.Revision != revision {
-			t.Fatalf("read %q at %d (%v), want first at %d", read.Value, read.Revision, err, revision)
+		if err != nil || string(read.Value) != "first" || !reflect.DeepEqual(read, written) {
+			t.Fatalf("read %+v (%v), want first, as in %+v", read, err, written)
 		}
 		if _, err := s.Swap(ctx, keyOf(1), read, forAnHour("second")); err != nil {
 			t.Fatal(err)

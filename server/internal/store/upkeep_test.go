@@ -143,7 +143,7 @@ func TestTheWriteAheadLogIsTrimmed(t *testing.T) {
 		s, prior := storetest.Open(t, cfg), store.Entry{}
 		write := func(change store.Change) {
 			var err error
-			if prior.Revision, err = s.Swap(t.Context(), keyOf(1), prior, change); err != nil {
+			if prior, err = s.Swap(t.Context(), keyOf(1), prior, change); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -25,7 +25,7 @@ func newWriter(life context.Context, backend *backend, leases *leases, onBatch f
 	return w
 }
 
-func (w *writer) swap(ctx context.Context, key []byte, prior Entry, change Change) (int64, error) {
+func (w *writer) swap(ctx context.Context, key []byte, prior Entry, change Change) (Entry, error) {
 	j := &job{key: key, entry: prior, change: change, done: make(chan struct{})}
 	w.mu.Lock()
 	rival := w.pending[string(key)]
@@ -36,15 +36,18 @@ func (w *writer) swap(ctx context.Context, key []byte, prior Entry, change Chang
 
 	if rival != nil {
 		if err := w.queue.wait(ctx, rival); err != nil {
-			return 0, err
+			return Entry{}, err
 		}
-		return 0, ErrConflict
+		return Entry{}, ErrConflict
 	}
 	w.queue.add(j)
 	if err := w.queue.wait(ctx, j); err != nil {
-		return 0, err
+		return Entry{}, err
 	}
-	return j.revision, j.err
+	if j.err != nil {
+		return Entry{}, j.err
+	}
+	return j.entry, nil
 }
 
 func (w *writer) finish(batch []*job) {
@@ -87,7 +90,7 @@ func (w *writer) send(ctx context.Context, batch []*job) error {
 		}
 	}
 	for i, j := range batch {
-		j.revision = response.GetHeader().GetRevision()
+		j.entry = Entry{Value: j.change.Value, Revision: response.GetHeader().GetRevision(), lease: flat.Success[i].GetRequestPut().Lease}
 		if !response.Succeeded {
 			j.err = ErrConflict
 		} else if own := response.Responses[i].GetResponseTxn(); own != nil && !own.Succeeded {

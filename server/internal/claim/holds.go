@@ -26,14 +26,40 @@ type holds struct {
 type hold struct {
 	key   store.Key
 	until Millis
+	// written spares the settlement a read.
+	written store.Entry
 }
 
 func (h *holds) watch(secret Secret, key store.Key, until Millis) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.watching != nil && len(h.watching) < maxWatched {
-		h.watching[secret] = hold{key, until}
+		h.watching[secret] = hold{key: key, until: until}
 	}
+}
+
+// follow takes note of a claim as its owner has just left it.
+func (h *holds) follow(record *Stored) {
+	if !record.Replay {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if held, watched := h.watching[record.Secret]; watched && record.State == Running {
+		held.until, held.written = record.HoldUntil, record.written
+		h.watching[record.Secret] = held
+	} else {
+		delete(h.watching, record.Secret)
+	}
+}
+
+func (h *holds) lastWritten(token Token) store.Entry {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if held := h.watching[token.Secret]; held.key == token.Key {
+		return held.written
+	}
+	return store.Entry{}
 }
 
 func (h *holds) forget(secret Secret) {
