@@ -18,8 +18,9 @@ const (
 
 	compactCheckEvery  = time.Second
 	compactAtLeastOnce = 5 * time.Minute
-	compactMinGrowth   = 4 << 20
-	compactTimeout     = 10 * time.Minute
+	// Growth of less than this part of the quota is not worth a compaction.
+	compactFloorShare = 32
+	compactTimeout    = 10 * time.Minute
 )
 
 // Usage is the store's size. It is zero while a cluster will not say.
@@ -105,7 +106,7 @@ type compactor struct {
 func (c *compactor) due() bool {
 	usage, idle := c.store.Usage(), time.Since(c.last)
 	c.usedAfter = min(c.usedAfter, usage.UsedBytes)
-	return usage.UsedBytes > c.usedAfter*3/2+compactMinGrowth ||
+	return usage.UsedBytes > c.usedAfter*3/2+usage.QuotaBytes/compactFloorShare ||
 		idle > compactAtLeastOnce ||
 		!usage.below(shortOfSpacePercent) && idle > 2*c.took
 }

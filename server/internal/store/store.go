@@ -98,7 +98,9 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	s.loops.Go(func() { every(life, s.measureEvery, s.remeasure) })
 	s.loops.Go(func() { every(life, sweepEvery, s.sweep) })
 	if s.compactTo != nil {
-		s.loops.Go(func() { every(life, compactCheckEvery, (&compactor{store: s, last: time.Now()}).step) })
+		s.loops.Go(func() {
+			every(life, compactCheckEvery, (&compactor{store: s, last: time.Now(), usedAfter: s.Usage().UsedBytes}).step)
+		})
 	}
 	return s, nil
 }
