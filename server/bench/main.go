@@ -8,10 +8,14 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
 )
+
+// Every Go process is tuned, except one that holds Onceward's engine, which shows its defaults.
+const tunedGC, defaultGC = 400, 100
 
 // plan says how long and how often each scenario runs.
 type plan struct {
@@ -25,6 +29,7 @@ var (
 )
 
 func main() {
+	debug.SetGCPercent(tunedGC)
 	run := compare
 	if os.Getenv(roleVariable) != "" {
 		run = playRole

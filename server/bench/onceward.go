@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"runtime/debug"
 
 	"google.golang.org/grpc"
 
@@ -40,6 +41,7 @@ routes: [{prefix: /, upstream: "http://%s", api: replay, client: {header: X-Clie
 func numberedAPI(number int64) string { return fmt.Sprint("api-", number) }
 
 func (s *stage) startEngine(cfg server.Config) (*server.Server, error) {
+	debug.SetGCPercent(defaultGC)
 	cfg.Policies = []byte(policies)
 	for number := range int64(s.APIs) {
 		cfg.Policies = fmt.Appendf(cfg.Policies, "  %s: {policy: reject}\n", numberedAPI(number))

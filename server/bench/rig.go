@@ -19,8 +19,6 @@ import (
 const (
 	anyPort      = "127.0.0.1:0"
 	startTimeout = time.Minute
-	// The peers written in Go get this tuning. Onceward runs on its defaults.
-	peerTuning = "GOGC=400"
 )
 
 // rig is the processes, connections and folder of one run of one scenario.
@@ -71,7 +69,7 @@ func (r *rig) launchDatabase(cmd *exec.Cmd, ping func() error) error {
 }
 
 // cast starts this program again in a role. The result waits until that is serving.
-func (r *rig) cast(role role, environment ...string) func() (addresses, error) {
+func (r *rig) cast(role role) func() (addresses, error) {
 	if role.Dir == "" {
 		role.Dir = filepath.Join(r.dir, fmt.Sprint(role.Kind, len(r.cleanups)))
 	}
@@ -81,7 +79,7 @@ func (r *rig) cast(role role, environment ...string) func() (addresses, error) {
 	self, err := os.Executable()
 	encoded, _ := json.Marshal(role) // plain fields always encode
 	cmd := exec.Command(self)
-	cmd.Env = append(append(os.Environ(), environment...), roleVariable+"="+string(encoded))
+	cmd.Env = append(os.Environ(), roleVariable+"="+string(encoded))
 	cmd.Stderr = os.Stderr
 	printed, pipeErr := cmd.StdoutPipe()
 	if err = errors.Join(err, pipeErr); err == nil {
@@ -98,8 +96,8 @@ func (r *rig) cast(role role, environment ...string) func() (addresses, error) {
 	}
 }
 
-func (r *rig) serve(role role, environment ...string) (addresses, error) {
-	return r.cast(role, environment...)()
+func (r *rig) serve(role role) (addresses, error) {
+	return r.cast(role)()
 }
 
 // ask reads one of the numbers that a role reports about itself.

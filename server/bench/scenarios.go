@@ -22,7 +22,7 @@ var headlines = []scenario{
 	{"onceward/lone", 1, inProcess(replayAPI, 0)},
 	{"fiber/lone", 1, onFiber(syncAlways, role{})},
 	{"onceward/claims-unary", manyCallers, claimsOn(role{Kind: "service"}, unary)},
-	{"textbook-etcd/claims-unary", manyCallers, claimsOn(role{Kind: "textbook"}, unary, peerTuning)},
+	{"textbook-etcd/claims-unary", manyCallers, claimsOn(role{Kind: "textbook"}, unary)},
 	{"postgres/claims", manyCallers, postgresClaims},
 	{"onceward/claims", manyCallers, claimsOn(role{Kind: "service"}, pipelined)},
 }
@@ -81,14 +81,14 @@ func onFiber(sync string, settings role) starter {
 			return nil, err
 		}
 		settings.Kind, settings.Backend = "fiber", []string{redis}
-		app, err := r.serve(settings, peerTuning)
+		app, err := r.serve(settings)
 		return r.orders(app.HTTP, replayAPI, app), err
 	}
 }
 
-func claimsOn(server role, via transport, environment ...string) starter {
+func claimsOn(server role, via transport) starter {
 	return func(r *rig) (*workload, error) {
-		service, err := r.serve(server, environment...)
+		service, err := r.serve(server)
 		if err != nil {
 			return nil, err
 		}
