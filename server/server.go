@@ -24,10 +24,6 @@ import (
 	"github.com/onceward/onceward/server/internal/telemetry"
 )
 
-// A small heap is collected dozens of times a second under load. Memory that is never touched
-// spaces the collections out. A higher GOGC would too, but would also multiply a large heap.
-var ballast = sync.OnceValue(func() []byte { return make([]byte, 64<<20) })
-
 // Server is one running replica.
 type Server struct {
 	cfg     Config
@@ -60,7 +56,6 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	ballast()
 	s := &Server{cfg: cfg, log: cfg.Logger, metrics: telemetry.NewMetrics(), draining: make(chan struct{}), failed: make(chan error, 3)}
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(err, s.Shutdown(ctx))

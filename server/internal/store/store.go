@@ -35,6 +35,10 @@ const (
 	tryTimeout = 2 * time.Second
 )
 
+// Writes to etcd make much garbage, and a small heap is then collected dozens of times a second.
+// Memory that is never touched spaces that out. A higher GOGC would also multiply a large heap.
+var ballast = sync.OnceValue(func() []byte { return make([]byte, 64<<20) })
+
 // Config says where the data lives: on Cluster if it has endpoints, otherwise in DataDir.
 type Config struct {
 	DataDir      string
@@ -78,6 +82,7 @@ type Store struct {
 
 // Open starts the embedded member or connects to the cluster. ctx bounds only the opening.
 func Open(ctx context.Context, cfg Config) (*Store, error) {
+	ballast()
 	open := openEmbedded
 	if len(cfg.Cluster.Endpoints) > 0 {
 		open = openCluster
