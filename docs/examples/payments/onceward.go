@@ -6,6 +6,7 @@ import (
 	"os"
 
 	pb "github.com/onceward/onceward/gen/idempotency/v1"
+	"github.com/onceward/onceward/interceptor/pipeline"
 	"github.com/onceward/onceward/server"
 )
 
@@ -23,7 +24,11 @@ func connect(ctx context.Context, addr string) (checks pb.CheckServiceClient, di
 		if err != nil {
 			return nil, nil, err
 		}
-		return pb.NewCheckServiceClient(conn), conn.Close, nil
+		client := pipeline.NewClient(conn)
+		return client, func() error {
+			client.Close()
+			return conn.Close()
+		}, nil
 	}
 
 	// The demo forgets its payments when it stops, so it forgets their keys too. A real
