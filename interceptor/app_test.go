@@ -131,7 +131,7 @@ func (a *app) httpHandler() http.Handler {
 	})(a)
 	return a.outer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer func() {
-			if cause := recover(); cause == http.ErrAbortHandler {
+			if cause := recover(); errors.Is(http.ErrAbortHandler, cause) {
 				panic(cause)
 			} else if cause != nil {
 				w.WriteHeader(http.StatusInternalServerError)

@@ -26,15 +26,23 @@ func flush(w http.ResponseWriter) { must(w, http.NewResponseController(w).Flush(
 func TestResponsesAreWhatNetHTTPWouldSend(t *testing.T) {
 	t.Parallel()
 	for name, handler := range map[string]func(w http.ResponseWriter){
-		"nothing":           func(http.ResponseWriter) {},
-		"sniffed":           func(w http.ResponseWriter) { write(w, "<ht"); write(w, "ml><p>hello") },
-		"binary":            func(w http.ResponseWriter) { write(w, "\x00\xff\xfe") },
-		"sniffing off":      func(w http.ResponseWriter) { w.Header()["Content-Type"] = nil; write(w, "<html>") },
-		"flushed empty":     func(w http.ResponseWriter) { flush(w); write(w, "<html>") },
-		"flushed midway":    func(w http.ResponseWriter) { write(w, "plain"); flush(w); write(w, "\x00") },
-		"late header":       func(w http.ResponseWriter) { w.WriteHeader(201); w.Header().Set("X-Late", "1"); write(w, "x") },
-		"body after 204":    func(w http.ResponseWriter) { w.WriteHeader(204); write(w, "x") },
-		"early hints":       func(w http.ResponseWriter) { w.Header().Set("Link", "</a>"); w.WriteHeader(103); w.WriteHeader(201) },
+		"nothing":        func(http.ResponseWriter) {},
+		"sniffed":        func(w http.ResponseWriter) { write(w, "<ht"); write(w, "ml><p>hello") },
+		"binary":         func(w http.ResponseWriter) { write(w, "\x00\xff\xfe") },
+		"sniffing off":   func(w http.ResponseWriter) { w.Header()["Content-Type"] = nil; write(w, "<html>") },
+		"flushed empty":  func(w http.ResponseWriter) { flush(w); write(w, "<html>") },
+		"flushed midway": func(w http.ResponseWriter) { write(w, "plain"); flush(w); write(w, "\x00") },
+		"late header": func(w http.ResponseWriter) {
+			w.WriteHeader(http.StatusCreated)
+			w.Header().Set("X-Late", "1")
+			write(w, "x")
+		},
+		"body after 204": func(w http.ResponseWriter) { w.WriteHeader(http.StatusNoContent); write(w, "x") },
+		"early hints": func(w http.ResponseWriter) {
+			w.Header().Set("Link", "</a>")
+			w.WriteHeader(http.StatusEarlyHints)
+			w.WriteHeader(http.StatusCreated)
+		},
 		"replaced outer":    func(w http.ResponseWriter) { w.Header().Set("Cache-Control", "private") },
 		"removed outer":     func(w http.ResponseWriter) { w.Header().Del("Cache-Control") },
 		"appended to outer": func(w http.ResponseWriter) { w.Header().Add("Cache-Control", "no-transform") },
@@ -184,10 +192,10 @@ func TestAnEarlyAnswerIsSettledBeforeItEnds(t *testing.T) {
 		answer func(w http.ResponseWriter)
 		retry  outcome
 	}{
-		"no content":      {"replaying", func(w http.ResponseWriter) { w.WriteHeader(204) }, outcome{status: 204, replayed: true}},
+		"no content":      {"replaying", func(w http.ResponseWriter) { w.WriteHeader(http.StatusNoContent) }, outcome{status: 204, replayed: true}},
 		"declared length": {"replaying", func(w http.ResponseWriter) { w.Header().Set("Content-Length", "2"); flush(w); write(w, "ok") }, replayed("")},
-		"400, replaying":  {"replaying", func(w http.ResponseWriter) { w.WriteHeader(400) }, outcome{status: 400}},
-		"400, rejecting":  {"rejecting", func(w http.ResponseWriter) { w.WriteHeader(400) }, outcome{status: 400}},
+		"400, replaying":  {"replaying", func(w http.ResponseWriter) { w.WriteHeader(http.StatusBadRequest) }, outcome{status: 400}},
+		"400, rejecting":  {"rejecting", func(w http.ResponseWriter) { w.WriteHeader(http.StatusBadRequest) }, outcome{status: 400}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a := newApp(t, test.api)
@@ -240,7 +248,7 @@ func TestABrokenResponseIsNeverReplayed(t *testing.T) {
 	t.Parallel()
 	for name, handler := range map[string]http.HandlerFunc{
 		"aborted":      func(w http.ResponseWriter, _ *http.Request) { write(w, "half"); flush(w); panic(http.ErrAbortHandler) },
-		"late panic":   func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(400); panic("bug") },
+		"late panic":   func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadRequest); panic("bug") },
 		"short body":   func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "9"); write(w, "half") },
 		"weird status": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(799) },
 		"hijacked": func(w http.ResponseWriter, _ *http.Request) {
