@@ -131,7 +131,8 @@ func (a *app) httpHandler() http.Handler {
 	})(a)
 	return a.outer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer func() {
-			if cause := recover(); errors.Is(http.ErrAbortHandler, cause) {
+			cause := recover()
+			if err, _ := cause.(error); errors.Is(err, http.ErrAbortHandler) {
 				panic(cause)
 			} else if cause != nil {
 				w.WriteHeader(http.StatusInternalServerError)
