@@ -85,6 +85,9 @@ func TestARevokedLeaseIsReplaced(t *testing.T) {
 	}
 }
 
+// modestQuota makes a few megabytes worth a compaction.
+const modestQuota = 128 << 20
+
 func TestAClusterIsCompactedOnlyWhenAsked(t *testing.T) {
 	etcd := storetest.StartEtcd(t)
 	client := etcd.Client()
@@ -93,13 +96,15 @@ func TestAClusterIsCompactedOnlyWhenAsked(t *testing.T) {
 		return errors.Is(err, rpctypes.ErrCompacted)
 	}
 	cfg := onCluster(etcd)
-	createAll(t, storetest.Open(t, cfg), 20, forAnHour(strings.Repeat("x", 300<<10)))
+	cfg.QuotaBytes = modestQuota
+	large := forAnHour(strings.Repeat("x", 300<<10))
+	createAll(t, storetest.Open(t, cfg), 20, large)
 	time.Sleep(2500 * time.Millisecond)
 	if compacted() {
 		t.Fatal("a shared cluster was compacted unasked")
 	}
-	cfg.Cluster.Compact = true
-	storetest.Open(t, cfg)
+	cfg.Cluster.Compact, cfg.Cluster.Prefix = true, "/another/"
+	createAll(t, storetest.Open(t, cfg), 40, large)
 	testkit.Eventually(t, "a compaction", compacted)
 }
 
@@ -114,7 +119,7 @@ func TestADataFolderTakesOneProcess(t *testing.T) {
 func TestUnderSteadyLoadTheFileStopsGrowing(t *testing.T) {
 	t.Parallel()
 	const rounds, records, size = 6, 200, 32 << 10
-	s := storetest.Embedded(t)
+	s := storetest.Open(t, store.Config{DataDir: t.TempDir(), QuotaBytes: modestQuota})
 	for round := range rounds {
 		for n := range records {
 			change := store.Change{Value: make([]byte, size), KeepUntil: time.Now()}
