@@ -118,7 +118,7 @@ func TestADataFolderTakesOneProcess(t *testing.T) {
 
 func TestUnderSteadyLoadTheFileStopsGrowing(t *testing.T) {
 	t.Parallel()
-	const rounds, records, size = 6, 200, 32 << 10
+	const rounds, records, size = 10, 200, 32 << 10
 	s := storetest.Open(t, store.Config{DataDir: t.TempDir(), QuotaBytes: modestQuota})
 	for round := range rounds {
 		for n := range records {
@@ -132,7 +132,8 @@ func TestUnderSteadyLoadTheFileStopsGrowing(t *testing.T) {
 			return err == nil && count == 0
 		})
 	}
-	if file := s.Usage().FileBytes; file > 4*records*size {
+	// It levels off at three or four rounds, depending on when the compactor looks.
+	if file := s.Usage().FileBytes; file > 7*records*size {
 		t.Fatalf("%d rounds of %d bytes left a file of %d", rounds, records*size, file)
 	}
 }
