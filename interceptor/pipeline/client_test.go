@@ -80,6 +80,28 @@ func TestACallFailsAlone(t *testing.T) {
 	p.wantEnd(neighbour, codes.OK)
 }
 
+// Sent late, a check could claim a key for a request that has been refused already.
+func TestACallThatWasGivenUpIsNotSentLater(t *testing.T) {
+	p, serve := startSilentPeer(t)
+	giveUp := func() {
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(100*time.Millisecond, cancel)
+		p.wantEnd(p.check(ctx, "given up"), codes.Canceled)
+	}
+	giveUp()
+	patient := p.check(t.Context(), "patient")
+	giveUp()
+	serve()
+
+	s := await(t, p.streams)
+	calls, _ := s.take(1)
+	if len(calls) != 1 || calls[0].GetCheckAndClaim().GetAttemptId() != "patient" {
+		t.Fatalf("the server got %v", calls)
+	}
+	s.say(echoes(calls...))
+	p.wantEnd(patient, codes.OK)
+}
+
 // wantReplaced shows that new calls take a new stream, and the old one ends after its last answer.
 func (p *peer) wantReplaced(old stream, waiting *pb.PipelineCall, call <-chan error) {
 	p.t.Helper()

@@ -69,6 +69,8 @@ func (l *link) exchange(ctx context.Context, call *pb.PipelineCall, answered <-c
 		l.change(func() { delete(l.waiting, call.Id) })
 		return nil, status.Errorf(codes.Internal, "encode the call: %v", err)
 	}
+	// Sent after its caller has left, a check could take a claim that nobody would free.
+	part.Withdrawn = ctx.Done()
 	for outbox := l.outbox; ; outbox = nil {
 		select {
 		case outbox <- part:

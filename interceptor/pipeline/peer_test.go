@@ -45,6 +45,13 @@ func (p *peer) Pipeline(opened pb.PipelineService_PipelineServer) error {
 }
 
 func startPeer(t *testing.T) *peer {
+	p, serve := startSilentPeer(t)
+	serve()
+	return p
+}
+
+// startSilentPeer listens, and answers no handshake until serve is called.
+func startSilentPeer(t *testing.T) (p *peer, serve func()) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -52,7 +59,6 @@ func startPeer(t *testing.T) *peer {
 	p, server := &peer{t: t, streams: make(chan stream, 16)}, grpc.NewServer()
 	pb.RegisterPipelineServiceServer(server, p)
 	var serving sync.WaitGroup
-	serving.Go(func() { _ = server.Serve(listener) })
 	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
 		t.Fatal(err)
@@ -64,7 +70,7 @@ func startPeer(t *testing.T) *peer {
 		server.Stop()
 		serving.Wait()
 	})
-	return p
+	return p, func() { serving.Go(func() { _ = server.Serve(listener) }) }
 }
 
 func await[T any](t *testing.T, from <-chan T) (value T) {

@@ -16,25 +16,39 @@ const (
 )
 
 // Part is an encoded call or answer.
-type Part []byte
+type Part struct {
+	encoded []byte
+	// Withdrawn, once it is closed, keeps the part from being sent. It may be nil.
+	Withdrawn <-chan struct{}
+}
 
 // Encode encodes a PipelineCall or a PipelineAnswer.
 func Encode(message proto.Message) (Part, error) {
 	size := proto.Size(message)
-	part := protowire.AppendTag(make([]byte, 0, size+6), partsField, protowire.BytesType)
-	part = protowire.AppendVarint(part, uint64(size))
-	return proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(part, message)
+	head := protowire.AppendTag(make([]byte, 0, size+6), partsField, protowire.BytesType)
+	head = protowire.AppendVarint(head, uint64(size))
+	encoded, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(head, message)
+	return Part{encoded: encoded}, err
+}
+
+func (p Part) unlessWithdrawn() []byte {
+	select {
+	case <-p.Withdrawn:
+		return nil
+	default:
+		return p.encoded
+	}
 }
 
 // Fill puts first, and the parts that are waiting, into an empty PipelineRequest or
-// PipelineResponse. It returns how many that is, and waits for none.
+// PipelineResponse. It returns how many it took, and waits for none.
 func Fill(message proto.Message, first Part, waiting <-chan Part) (parts int) {
 	// Goroutines that are about to add a part get their turn first.
 	runtime.Gosched()
-	encoded := first
+	encoded := first.unlessWithdrawn()
 	for parts = 1; len(waiting) > 0 && len(encoded) < fullBytes; parts++ {
-		encoded = append(encoded, <-waiting...)
+		encoded = append(encoded, (<-waiting).unlessWithdrawn()...)
 	}
-	message.ProtoReflect().SetUnknown([]byte(encoded))
+	message.ProtoReflect().SetUnknown(encoded)
 	return parts
 }
