@@ -123,6 +123,7 @@ func TestAStreamThatIsClosedStillGetsItsAnswers(t *testing.T) {
 		return &pb.PipelineCall{Id: id, Request: &pb.PipelineCall_CheckAndClaim{CheckAndClaim: r.CheckAndClaimRequest}}
 	}
 	c.proceeds(c.post("hasty"))
+	c.ok(stream.Send(&pb.PipelineRequest{})) // as when all its calls were given up
 	c.ok(stream.Send(&pb.PipelineRequest{Calls: []*pb.PipelineCall{
 		check(1, c.post("hasty").attempt("waits")), check(2, c.post("reject").attempt("new")), check(3, c.post("member")), {Id: 4},
 	}}))
