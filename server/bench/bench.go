@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"syscall"
+	"time"
 )
 
 // bench is one whole run.
@@ -15,6 +16,8 @@ type bench struct {
 	plan     plan
 	dir      string
 	profiles string
+	// floodLength is how long each overload trial lasts.
+	floodLength time.Duration
 }
 
 func newBench(ctx context.Context, parent, profiles string) (*bench, error) {

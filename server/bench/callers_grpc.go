@@ -58,6 +58,13 @@ func pipelined(r *rig, conn *grpc.ClientConn) pb.CheckServiceClient {
 	return client
 }
 
+func checkOf(api, key string) *pb.CheckAndClaimRequest {
+	return &pb.CheckAndClaimRequest{
+		Api: "apis/" + api, Client: clientName, Method: "POST", Path: "/orders",
+		Headers: map[string]string{keyHeader: key}, AttemptId: rand.Text(),
+	}
+}
+
 // claims asks for claims in reject mode. Each adjustment may change a request.
 func (r *rig) claims(address string, via transport, adjust ...func(*pb.CheckAndClaimRequest, int64)) (*workload, error) {
 	conn, err := r.dial(address)
@@ -66,10 +73,7 @@ func (r *rig) claims(address string, via transport, adjust ...func(*pb.CheckAndC
 	}
 	client := via(r, conn)
 	return shared(func(serial int64, duplicate bool) error {
-		request := &pb.CheckAndClaimRequest{
-			Api: "apis/" + rejectAPI, Client: clientName, Method: "POST", Path: "/orders",
-			Headers: map[string]string{keyHeader: keyOf(serial)}, AttemptId: rand.Text(),
-		}
+		request := checkOf(rejectAPI, keyOf(serial))
 		for _, change := range adjust {
 			change(request, serial)
 		}

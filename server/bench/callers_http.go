@@ -71,11 +71,16 @@ func (r *rig) orders(address, api string, shop addresses) *workload {
 	return w
 }
 
+// openCheck appends a check as JSON, all but its closing brace.
+func openCheck(body []byte, key string) []byte {
+	return fmt.Appendf(body, `{"client":%q,"method":"POST","path":"/orders","headers":{%q:%q}`, clientName, keyHeader, key)
+}
+
 func (r *rig) restClaims(address string) *workload {
 	proceed := []byte("DECISION_PROCEED")
 	return r.overHTTP(address, "/v1/apis/"+rejectAPI+":checkAndClaim", func(c *httpConn, serial int64, duplicate bool) error {
 		key := keyOf(serial)
-		c.body = fmt.Appendf(c.body[:0], `{"client":%q,"method":"POST","path":"/orders","headers":{%q:%q}}`, clientName, keyHeader, key)
+		c.body = append(openCheck(c.body[:0], key), '}')
 		if err := c.post(key); err != nil {
 			return err
 		}

@@ -46,6 +46,7 @@ func compare() error {
 	only := flag.String("only", "", "run only the scenarios that match this `regexp`")
 	parent := flag.String("dir", os.TempDir(), "`folder` for every system's data; it must be on a real disk")
 	profiles := flag.String("profile", "", "write a CPU profile of each Go server to this `folder`")
+	floodLength := flag.Duration("flood", 10*time.Second, "how long each overload trial lasts")
 	flag.Parse()
 	wanted, err := regexp.Compile(*only)
 	if err != nil {
@@ -58,8 +59,9 @@ func compare() error {
 		return err
 	}
 	defer os.RemoveAll(b.dir)
+	b.floodLength = *floodLength
 
-	chosen, trials := slices.Concat(headlines, otherPaths), slices.Clone(trials)
+	chosen, trials := slices.Concat(headlines, otherPaths), slices.Concat(scaleTrials, overloadTrials)
 	if b.plan = fullPlan; *quick {
 		b.plan = quickPlan
 		if *only == "" {

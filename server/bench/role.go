@@ -35,7 +35,10 @@ type role struct {
 }
 
 // addresses is what a role prints once it is serving.
-type addresses struct{ HTTP, GRPC, Proxy, Control string }
+type addresses struct {
+	HTTP, GRPC, Proxy, Control string
+	Process                    int
+}
 
 // stage is what a role runs on.
 type stage struct {
@@ -65,6 +68,7 @@ func playRole() (err error) {
 	if s.serving.Control, err = serveHTTP(s.control()); err != nil {
 		return err
 	}
+	s.serving.Process = os.Getpid()
 	if s.Profile != "" {
 		file, err := os.Create(s.Profile)
 		if err != nil {

@@ -16,7 +16,7 @@ const (
 	expiringKeys = 100_000
 )
 
-var trials = []trial{{"heap", heapPerKey}, {"restart", restartWithMillion}, {"expiry", expiryUnderLoad}}
+var scaleTrials = []trial{{"heap", heapPerKey}, {"restart", restartWithMillion}, {"expiry", expiryUnderLoad}}
 
 // fill starts a service and claims the first keys.
 func (r *rig) fill(dir string, keys int64) (service addresses, heapBefore int64, err error) {
