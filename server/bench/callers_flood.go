@@ -113,15 +113,18 @@ func stalledSenders(_ *rig, service addresses) (flooder, error) {
 	}, nil
 }
 
+// withoutReuse keeps a call from meeting a spare connection that the service has timed out.
+var withoutReuse = &http.Transport{DisableKeepAlives: true}
+
 func postCheck(ctx context.Context, service addresses, length int, body io.Reader) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+service.HTTP+"/v1/apis/"+replayAPI+":checkAndClaim", body)
 	if err != nil {
 		return err
 	}
 	request.ContentLength = int64(length)
-	response, err := http.DefaultClient.Do(request)
+	response, err := withoutReuse.RoundTrip(request)
 	// A refusal in the middle of an upload closes the connection.
-	if broken, ok := errors.AsType[*net.OpError](err); ok && broken.Op != "dial" || errors.Is(err, io.EOF) {
+	if broken, ok := errors.AsType[*net.OpError](err); ok && broken.Op != "dial" {
 		return errTurnedAway
 	}
 	if err != nil {

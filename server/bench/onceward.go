@@ -46,7 +46,7 @@ func (s *stage) startEngine(cfg server.Config) (*server.Server, error) {
 	for number := range int64(s.APIs) {
 		cfg.Policies = fmt.Appendf(cfg.Policies, "  %s: {policy: reject}\n", numberedAPI(number))
 	}
-	cfg.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	cfg.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 	engine, err := server.Start(s.ctx, cfg)
 	if err == nil {
 		s.shutdown = func() error { return engine.Shutdown(context.Background()) }
