@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
-
 	"errors"
 	"fmt"
 	"io"
@@ -20,17 +19,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/onceward/onceward/gen/idempotency/v1"
-)
-
-// The service's default limits.
-const (
-	largestBody = 16 << 20
-	maxInFlight = 2048
+	"github.com/onceward/onceward/server"
 )
 
 var overloadTrials = []trial{
-	{"overload/unary", flood(10*maxInFlight, smallChecks(unary))},
-	{"overload/pipeline", flood(10*maxInFlight, smallChecks(pipelined))},
+	{"overload/unary", flood(10*server.DefaultMaxInFlight, smallChecks(unary))},
+	{"overload/pipeline", flood(10*server.DefaultMaxInFlight, smallChecks(pipelined))},
 	{"overload/large-grpc", flood(200, largeChecks)},
 	{"overload/large-rest", flood(100, largeRESTChecks)},
 	{"overload/gzip-bombs", flood(200, gzipBombs)},
@@ -75,7 +69,7 @@ func (c sharedBody) Marshal(request any) (mem.BufferSlice, error) {
 
 func largeChecks(r *rig, service addresses) (flooder, error) {
 	conn, dialErr := r.dial(service.GRPC)
-	body, err := proto.Marshal(&pb.CheckAndClaimRequest{Content: &pb.CheckAndClaimRequest_BodyBytes{BodyBytes: make([]byte, largestBody)}})
+	body, err := proto.Marshal(&pb.CheckAndClaimRequest{Content: &pb.CheckAndClaimRequest_BodyBytes{BodyBytes: make([]byte, server.DefaultMaxBodyBytes)}})
 	withBody := grpc.ForceCodecV2(sharedBody{encoding.GetCodecV2(grpcproto.Name), body})
 	return func(ctx context.Context, key string) error {
 		_, err := unary(r, conn).CheckAndClaim(ctx, briefCheck(replayAPI, key), withBody)
@@ -86,7 +80,7 @@ func largeChecks(r *rig, service addresses) (flooder, error) {
 func gzipBombs(r *rig, service addresses) (flooder, error) {
 	var bomb bytes.Buffer
 	compressor := gzip.NewWriter(&bomb)
-	_, writeErr := compressor.Write(make([]byte, 4*largestBody))
+	_, writeErr := compressor.Write(make([]byte, 4*server.DefaultMaxBodyBytes))
 	conn, err := r.dial(service.GRPC)
 	return func(ctx context.Context, key string) error {
 		check := briefCheck(replayAPI, key)
@@ -98,7 +92,7 @@ func gzipBombs(r *rig, service addresses) (flooder, error) {
 
 // largeRESTChecks spell the largest body in three times as many bytes.
 func largeRESTChecks(_ *rig, service addresses) (flooder, error) {
-	body := strings.Repeat(`\u00e9`, largestBody/2) + `"}`
+	body := strings.Repeat(`\u00e9`, server.DefaultMaxBodyBytes/2) + `"}`
 	return func(ctx context.Context, key string) error {
 		start := string(openCheck(nil, key)) + `,"body":"`
 		return postCheck(ctx, service, len(start)+len(body), io.MultiReader(strings.NewReader(start), strings.NewReader(body)))
@@ -109,7 +103,7 @@ func stalledSenders(_ *rig, service addresses) (flooder, error) {
 	return func(ctx context.Context, key string) error {
 		rest, never := io.Pipe()
 		defer context.AfterFunc(ctx, func() { _ = never.Close() })()
-		return postCheck(ctx, service, largestBody, io.MultiReader(bytes.NewReader(openCheck(nil, key)), rest))
+		return postCheck(ctx, service, server.DefaultMaxBodyBytes, io.MultiReader(bytes.NewReader(openCheck(nil, key)), rest))
 	}, nil
 }
 

@@ -32,9 +32,9 @@ func flood(callers int, connect func(*rig, addresses) (flooder, error)) func(*ri
 		if err != nil {
 			return "", err
 		}
-		lasting, stop := context.WithCancel(r.ctx)
+		flooding, stop := context.WithCancel(r.ctx)
 		defer stop()
-		group, ctx := errgroup.WithContext(lasting)
+		group, ctx := errgroup.WithContext(flooding)
 		var sent, served, refused atomic.Int64
 		var early, late int64
 		group.Go(func() error {
