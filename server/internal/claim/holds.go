@@ -2,19 +2,12 @@ package claim
 
 import (
 	"sync"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward/server/internal/store"
 )
 
-const (
-	// Claims past this many go unwatched. That costs a count, never a promise.
-	maxWatched     = 100_000
-	lookEvery      = 500 * time.Millisecond
-	looksAtOneTime = 32
-)
+// Claims past this many go unwatched. That costs a count, never a promise.
+const maxWatched = 100_000
 
 // holds are the replay claims that this replica granted and has not seen settled. Nothing is
 // written when a hold lapses, so nobody would know of it until a retry came.
@@ -77,39 +70,4 @@ func (h *holds) due(now Millis) (due []Token) {
 		}
 	}
 	return due
-}
-
-// ReportLapses calls lapsed for each claim granted here whose hold runs out, until Shutdown.
-// It reads only the records that were not settled through this replica within their hold.
-func (e *Engine) ReportLapses(lapsed func(*Stored)) {
-	e.holds.watching = map[Secret]hold{}
-	e.watcher.Go(func() {
-		for ; e.life.Err() == nil; sleep(e.life, lookEvery) {
-			looks, unfailed := errgroup.WithContext(e.life)
-			looks.SetLimit(looksAtOneTime)
-			for _, token := range e.holds.due(Now()) {
-				if unfailed.Err() == nil {
-					looks.Go(func() error { return e.lookAt(token, lapsed) })
-				}
-			}
-			_ = looks.Wait() // what could not be read is still due
-		}
-	})
-}
-
-func (e *Engine) lookAt(token Token, lapsed func(*Stored)) error {
-	asked := Now()
-	entry, err := e.store.Get(e.life, token.Key)
-	if err != nil {
-		return err
-	}
-	e.holds.forget(token.Secret)
-	switch record, err := Decode(entry.Value); {
-	case err != nil || record.State != Running || !record.Secret.equal(token.Secret):
-	case record.Abandoned(asked):
-		lapsed(&Stored{Record: record, Key: token.Key, Revision: entry.Revision})
-	case record.Replay:
-		e.holds.watch(token.Secret, token.Key, record.HoldUntil)
-	}
-	return nil
 }
