@@ -90,7 +90,7 @@ func openCluster(ctx context.Context, cfg Config) (backend, error) {
 			return Usage{UsedBytes: member.GetDbSizeInUse(), FileBytes: member.GetDbSize(), QuotaBytes: quota, Alarmed: alarmed}, err
 		},
 		measureEvery: 500 * time.Millisecond,
-		keysPerLease: keysPerLeaseFor(ctx, client),
+		keysPerLease: keysPerLeaseFor(ctx, client, cfg.KeysPerLease),
 		writers:      clusterBatchesInFlight,
 		compactTo:    compactTo,
 		close: func() error {
@@ -101,14 +101,17 @@ func openCluster(ctx context.Context, cfg Config) (backend, error) {
 	}, nil
 }
 
-// keysPerLeaseFor asks for something that only root may have, if authentication is on.
-func keysPerLeaseFor(ctx context.Context, client *clientv3.Client) int {
+func keysPerLeaseFor(ctx context.Context, client *clientv3.Client, configured int) int {
+	if configured != 0 {
+		return configured
+	}
 	ctx, cancel := context.WithTimeout(withoutValues{ctx}, connectTimeout)
 	defer cancel()
+	// With authentication on, only root may list the roles.
 	if _, err := client.RoleList(ctx); errors.Is(err, rpctypes.ErrPermissionDenied) {
 		return nonRootKeysPerLease
 	}
-	return DefaultKeysPerLease
+	return defaultKeysPerLease
 }
 
 // connect returns a client that has reached the cluster, and may do all that the store will ask.

@@ -63,6 +63,7 @@ func openEmbedded(ctx context.Context, cfg Config) (backend, error) {
 		measure:      m.measure,
 		measureEvery: 100 * time.Millisecond,
 		writers:      1,
+		keysPerLease: cmp.Or(cfg.KeysPerLease, defaultKeysPerLease),
 		compactTo:    m.compactTo,
 		close:        m.close,
 	}, nil

@@ -63,11 +63,12 @@ func (s *Store) remeasure(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	if took := s.Usage().TakesClaims(); usage.Alarmed && !s.Usage().Alarmed {
+	switch before := s.Usage(); {
+	case usage.Alarmed && !before.Alarmed:
 		s.log.Error("etcd has raised its NOSPACE alarm: compact, defragment and disarm it", "fileBytes", usage.FileBytes)
-	} else if took && !usage.TakesClaims() {
+	case before.TakesClaims() && !usage.TakesClaims():
 		s.log.Warn("the store is full: refusing new claims", "usedBytes", usage.UsedBytes, "quotaBytes", usage.QuotaBytes)
-	} else if !took && usage.TakesClaims() {
+	case !before.TakesClaims() && usage.TakesClaims():
 		s.log.Info("the store has room again", "usedBytes", usage.UsedBytes, "quotaBytes", usage.QuotaBytes)
 	}
 	s.gauge.latest.Store(&usage)

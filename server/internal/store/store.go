@@ -26,11 +26,11 @@ var (
 const (
 	// DefaultQuota is the embedded store's size limit, and etcd's own default.
 	DefaultQuota = 2 << 30
-	// DefaultKeysPerLease bounds how long collecting one lease blocks all writes.
-	DefaultKeysPerLease = 1000
 	// DefaultPrefix keeps Onceward's keys apart from others on a shared cluster.
 	DefaultPrefix = "/onceward/"
 
+	// defaultKeysPerLease bounds how long collecting one lease blocks all writes.
+	defaultKeysPerLease = 1000
 	// A proposal lost in an election is never answered, so one try must not take long.
 	tryTimeout = 2 * time.Second
 )
@@ -61,7 +61,6 @@ type backend struct {
 	// measureEvery is how often measure may be called.
 	measureEvery time.Duration
 	writers      int
-	// keysPerLease is the default, if it is not DefaultKeysPerLease.
 	keysPerLease int
 	// compactTo returns once the history before the revision is gone. Nil: never compact.
 	compactTo func(ctx context.Context, revision int64) error
@@ -94,7 +93,7 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	// Not derived from ctx: etcd would read a caller's gRPC metadata as credentials.
 	life, stop := context.WithCancel(context.Background())
 	s := &Store{backend: opened, log: cmp.Or(cfg.Logger, slog.Default()), stop: stop}
-	s.leases = newLeases(s.client, s.prefix, cmp.Or(cfg.KeysPerLease, s.keysPerLease, DefaultKeysPerLease))
+	s.leases = newLeases(s.client, s.prefix, s.keysPerLease)
 	s.writer = newWriter(life, &s.backend, s.leases, cfg.OnBatch)
 	s.remeasure(life)
 	for range s.writers {
