@@ -107,7 +107,7 @@ func (c *contender) claim(current *Stored, now Millis) (write bool, err error) {
 func (e *Engine) Claim(ctx context.Context, check *Check) (*Stored, error) {
 	c := e.contend(check)
 	// Most keys are new, and a write that loses costs more than a read only if it is tried often.
-	seemsNew := e.recent != nil && !e.recent.add(check.Key) && check.MaxRecords == 0
+	seemsNew := !e.recent.add(check.Key) && check.MaxRecords == 0
 	record, err := e.updateFrom(ctx, check.Key, store.Entry{}, seemsNew, c.claim)
 	if err != nil && !check.NeverWait && record.Wait > 0 && e.mayChange(record, err) {
 		record, err = c.awaitOriginal(ctx, record, err)

@@ -53,12 +53,9 @@ type Engine struct {
 // NewEngine returns an engine, which must be shut down before its store is closed.
 func NewEngine(cfg Config) *Engine {
 	life, stop := context.WithCancel(context.Background())
-	e := &Engine{store: cfg.Store, clock: cfg.Clock, responses: cfg.Responses, log: cfg.Logger, life: life, stop: stop}
+	e := &Engine{store: cfg.Store, clock: cfg.Clock, responses: cfg.Responses, log: cfg.Logger, recent: new(recentKeys), life: life, stop: stop}
 	e.space = capacity.NewMonitor(e.store, e.footprintOf, e.log)
 	e.caps = capacity.NewCaps(life, e.store)
-	if !e.store.ReadsAreLocal() {
-		e.recent = new(recentKeys)
-	}
 	e.startUndoing()
 	e.upkeep.Go(func() { e.space.Run(life) })
 	e.upkeep.Go(e.keepCountingUnknown)

@@ -19,8 +19,6 @@ type Records interface {
 	// visit returns false. An API's records come together, in order of id. It returns where to go
 	// on from, or nil at the end.
 	Scan(ctx context.Context, api string, after *Key, limit int, visit func(Key, Entry) bool) (*Key, error)
-	// ReadsAreLocal says that Get costs no round trip. Otherwise a new claim is tried unread.
-	ReadsAreLocal() bool
 	// Usage returns the latest measurement, at no cost.
 	Usage() Usage
 }

@@ -37,6 +37,7 @@ type member struct {
 	quota      int64
 	log        *slog.Logger
 	diskWasLow atomic.Bool
+	prewriter  prewriter
 
 	closing sync.RWMutex
 	closed  bool
@@ -55,11 +56,13 @@ func openEmbedded(ctx context.Context, cfg Config) (backend, error) {
 		return backend{}, errors.Join(fmt.Errorf("open the data folder %s: %w", cfg.DataDir, err), lock.Unlock())
 	}
 	m := &member{etcd: etcd, lock: lock, log: cfg.Logger, client: v3client.New(etcd), quota: cmp.Or(cfg.QuotaBytes, DefaultQuota)}
+	m.prewriter.dir = etcd.Cfg.DataDir
 	return backend{
 		client:       m.client,
 		embedded:     true,
 		txn:          etcd.Txn,
 		get:          m.get,
+		prepare:      m.prepare,
 		measure:      m.measure,
 		measureEvery: 100 * time.Millisecond,
 		writers:      1,
@@ -86,6 +89,27 @@ func (m *member) get(_ context.Context, key store.Key) (store.Entry, error) {
 	return entryOf(found.KVs), nil
 }
 
+// prepare keeps duplicates out of raft: it fails the writes that took a stored key for a new one.
+// Between batches these reads cost little, since they do not contend with etcd's writing.
+func (m *member) prepare(batch []*store.Op) ([]*store.Op, error) {
+	wanted, bytes := make([]*store.Op, 0, len(batch)), 0
+	for _, op := range batch {
+		if op.Entry.Revision == 0 {
+			stored, err := m.get(context.Background(), op.Key)
+			if err != nil {
+				return nil, err
+			}
+			if stored.Revision != 0 {
+				op.Err = store.ErrConflict
+				continue
+			}
+		}
+		wanted, bytes = append(wanted, op), bytes+len(op.Change.Value)
+	}
+	m.prewriter.keepAhead(bytes)
+	return wanted, nil
+}
+
 // compactTo polls because etcd's own wait ignores ctx, and touches the file after a stop.
 func (m *member) compactTo(ctx context.Context, revision int64) error {
 	if _, err := m.client.Compact(ctx, revision); err != nil {
@@ -109,5 +133,6 @@ func (m *member) close() error {
 	m.closing.Unlock()
 	_ = m.client.Close() // always reports its own cancellation
 	m.etcd.Stop()
+	m.prewriter.close()
 	return m.lock.Unlock()
 }

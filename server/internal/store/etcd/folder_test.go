@@ -175,3 +175,19 @@ func TestAFillingDiskStopsClaimsAndAFullOneStopsAStart(t *testing.T) {
 		}
 	})
 }
+
+func TestAStoredKeyThatIsTakenForNewAddsNothingToTheLog(t *testing.T) {
+	dir := t.TempDir()
+	withFolder(t, dir, fill(t))
+	withFolder(t, dir, func(s *etcd.Store) {
+		if _, err := s.Swap(t.Context(), storetest.Key(7), store.Entry{}, storetest.ForAnHour("a duplicate's claim")); !errors.Is(err, store.ErrConflict) {
+			t.Fatalf("got %v, want a conflict", err)
+		}
+		storetest.Swap(t, s, storetest.Key(folderRecords+1), store.Entry{}, storetest.ForAnHour("a new claim"))
+	})
+	log, err := os.ReadFile(filepath.Join(dir, logFile))
+	must(t, err)
+	if bytes.Contains(log, []byte("a duplicate's claim")) || !bytes.Contains(log, []byte("a new claim")) {
+		t.Error("want only the new claim in the log")
+	}
+}

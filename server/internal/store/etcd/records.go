@@ -45,6 +45,3 @@ func (s *Store) Get(ctx context.Context, key store.Key) (store.Entry, error) {
 func (s *Store) Swap(ctx context.Context, key store.Key, prior store.Entry, change store.Change) (store.Entry, error) {
 	return s.writes.Swap(ctx, key, prior, change)
 }
-
-// ReadsAreLocal implements store.Records.
-func (s *Store) ReadsAreLocal() bool { return s.embedded }

@@ -46,7 +46,9 @@ type backend struct {
 	embedded bool
 	txn      func(context.Context, *etcdserverpb.TxnRequest) (*etcdserverpb.TxnResponse, error)
 	// get returns the key's entry as of some moment after it was called.
-	get     func(ctx context.Context, key store.Key) (store.Entry, error)
+	get func(ctx context.Context, key store.Key) (store.Entry, error)
+	// prepare, if set, sees each batch of writes first, and returns those that are still to be sent.
+	prepare func(batch []*store.Op) ([]*store.Op, error)
 	measure func(context.Context) (store.Usage, error)
 	// measureEvery is how often measure may be called.
 	measureEvery time.Duration
@@ -122,7 +124,8 @@ func (s *Store) Close() error {
 
 // try bounds one request to etcd, and hides the caller's metadata from it.
 func try(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(clientv3.WithRequireLeader(withoutValues{ctx}), timeout)
+	ctx, cancel := context.WithTimeout(withoutValues{ctx}, timeout)
+	return clientv3.WithRequireLeader(ctx), cancel
 }
 
 // list reads one range.
@@ -135,3 +138,6 @@ func (s *Store) list(ctx context.Context, from string, options ...clientv3.OpOpt
 type withoutValues struct{ context.Context }
 
 func (withoutValues) Value(any) any { return nil }
+
+// AfterFunc spares a derived context the goroutine that would otherwise watch this one.
+func (c withoutValues) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(c.Context, f) }

@@ -18,14 +18,18 @@ type writer struct {
 	onBatch func(records int)
 }
 
-func (w *writer) commit(batch []*store.Op) error {
+func (w *writer) commit(batch []*store.Op) (err error) {
+	if w.backend.prepare != nil {
+		if batch, err = w.backend.prepare(batch); len(batch) == 0 {
+			return err
+		}
+	}
 	if w.onBatch != nil {
 		w.onBatch(len(batch))
 	}
 	ctx, cancel := try(w.life, tryTimeout)
 	defer cancel()
-	err := w.send(ctx, batch)
-	if err != nil {
+	if err = w.send(ctx, batch); err != nil {
 		// One revoked lease fails a whole transaction, so the retries start with new ones.
 		w.leases.forget()
 	}

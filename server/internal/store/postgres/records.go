@@ -35,9 +35,6 @@ func (s *Store) Swap(ctx context.Context, key store.Key, prior store.Entry, chan
 	return s.writes.Swap(ctx, key, prior, change)
 }
 
-// ReadsAreLocal implements store.Records.
-func (*Store) ReadsAreLocal() bool { return false }
-
 func (s *Store) readBatch(batch []*store.Op) error {
 	// A key that many ask for is read once, and they share its value.
 	places := make(map[store.Key]int, len(batch))
