@@ -7,15 +7,41 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/valyala/fasthttp"
 )
 
+// browserHeaders are what a browser's request has gathered once it is past a CDN and a balancer.
+var browserHeaders = strings.ReplaceAll(`Accept: application/json, text/plain, */*
+Accept-Encoding: gzip, deflate, br, zstd
+Accept-Language: en-GB,en;q=0.9
+Origin: https://shop.example
+Priority: u=1, i
+Referer: https://shop.example/checkout/review
+Sec-Ch-Ua: "Chromium";v="140", "Not=A?Brand";v="24"
+Sec-Ch-Ua-Mobile: ?0
+Sec-Ch-Ua-Platform: "Linux"
+Sec-Fetch-Dest: empty
+Sec-Fetch-Mode: cors
+Sec-Fetch-Site: same-origin
+User-Agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36
+Via: 1.1 edge
+X-Forwarded-For: 203.0.113.7, 198.51.100.20
+X-Forwarded-Host: shop.example
+X-Forwarded-Port: 443
+X-Forwarded-Proto: https
+X-Real-Ip: 203.0.113.7
+X-Request-Id: 6f1c2a4e9b7d4c0e8a3b5d7f9e1c2a4b
+`, "\n", "\r\n")
+
 // httpConn is a kept-alive connection. It is lean because the load shares the servers' cores.
 type httpConn struct {
-	conn     net.Conn
-	reader   *bufio.Reader
-	path     string
+	conn   net.Conn
+	reader *bufio.Reader
+	path   string
+	// headers are lines to send beside the few that every request has.
+	headers  string
 	body     []byte
 	request  []byte
 	response fasthttp.Response
@@ -26,7 +52,7 @@ func (c *httpConn) post(key string) error {
 	c.request = append(c.request, " HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"+
 		clientHeader+": "+clientName+"\r\n"+keyHeader+": "...)
 	c.request = strconv.AppendInt(append(append(c.request, key...), "\r\nContent-Length: "...), int64(len(c.body)), 10)
-	c.request = append(append(c.request, "\r\n\r\n"...), c.body...)
+	c.request = append(append(append(append(c.request, "\r\n"...), c.headers...), "\r\n"...), c.body...)
 	if _, err := c.conn.Write(c.request); err != nil {
 		return err
 	}
@@ -47,7 +73,7 @@ func (r *rig) overHTTP(address, path string, call func(c *httpConn, serial int64
 			return nil, err
 		}
 		r.atStop(func() { _ = conn.Close() })
-		c := &httpConn{conn: conn, reader: bufio.NewReaderSize(conn, 64<<10), path: path}
+		c := &httpConn{conn: conn, reader: bufio.NewReaderSize(conn, 64<<10), path: path, headers: r.headers}
 		return func(serial int64, duplicate bool) error { return call(c, serial, duplicate) }, nil
 	}}
 }

@@ -28,6 +28,8 @@ type rig struct {
 	cleanups []func()
 	// processes are the servers' ids.
 	processes []int
+	// headers are added to each HTTP request.
+	headers string
 }
 
 func (r *rig) atStop(cleanup func()) { r.cleanups = append(r.cleanups, cleanup) }

@@ -52,6 +52,9 @@ var otherPaths = []scenario{
 	{"fiber/half-duplicates", manyCallers, repeating(repeatedKeys, 50, onFiber(syncAlways, role{}))},
 	{"onceward/64KiB", manyCallers, inProcess(replayAPI, largeResponse)},
 	{"fiber/64KiB", manyCallers, onFiber(syncAlways, role{ResponseBytes: largeResponse})},
+	{"onceward-fiber/25-headers", manyCallers, fromBrowsers(shopOn(role{Kind: "fiber-app"}, replayAPI))},
+	{"onceward-fiber/25-headers-remote", manyCallers, fromBrowsers(remote(role{Kind: "fiber-app"}))},
+	{"fiber/25-headers", manyCallers, fromBrowsers(onFiber(syncAlways, role{}))},
 	{"fiber/local-lock", manyCallers, onFiber(syncAlways, role{LocalLock: true})},
 	{"fiber/no-fsync", manyCallers, onFiber(syncNever, role{})},
 	{"fiber/local-lock-no-fsync", manyCallers, onFiber(syncNever, role{LocalLock: true})},
@@ -67,6 +70,13 @@ func repeating(keys, percent int64, start starter) starter {
 			return nil, err
 		}
 		return w.repeating(r.ctx, keys, percent)
+	}
+}
+
+func fromBrowsers(start starter) starter {
+	return func(r *rig) (*workload, error) {
+		r.headers = browserHeaders
+		return start(r)
 	}
 }
 
