@@ -151,6 +151,10 @@ func TestADecodedBodyCountsAtItsDecodedSize(t *testing.T) {
 		}()
 	}
 	mustRefuse(t, <-answers, refusal.Overloaded)
+	withdrawn := gzippedCheck(jsonOfSize(laneBytes*2/3, "c"))
+	withdrawn.AttemptId = "withdrawn"
+	_, err := client.Release(t.Context(), &pb.ReleaseRequest{Api: withdrawn.Api, Check: withdrawn})
+	mustRefuse(t, err, refusal.Overloaded)
 	mustProceed(t, client, gzippedCheck("1"))
 	if _, err := client.Complete(t.Context(), completionOf("patient", claim, nil)); err != nil {
 		t.Fatal(err)

@@ -45,6 +45,9 @@ type plan struct {
 
 func (p *plan) shadow() bool { return p.binding.Policy != nil && p.binding.Policy.Proto.GetShadow() }
 
+// release gives back what the decoded body counted against the limits.
+func (p *plan) release() { p.decoder.share.Release() }
+
 // Fingerprint implements claim.Fingerprinter.
 func (p *plan) Fingerprint() (identity.Digest, error) {
 	return p.binding.Policy.Rule.Fingerprint(&p.request)
@@ -81,8 +84,7 @@ func (s *Service) decide(ctx context.Context, in *pb.CheckAndClaimRequest, p *pl
 		return nil, err
 	}
 	defer s.cfg.Limits.Leave(limits.Checks)
-	p.decoder, p.request.Decoder = decoder{s.decoding, s.cfg.Limits.Share(limits.Decoded)}, &p.decoder
-	defer p.decoder.share.Release()
+	defer p.release()
 	if err := s.identify(in, p); err != nil || p.passes != "" {
 		return passUnless(err)
 	}
@@ -158,9 +160,10 @@ func (s *Service) bind(api string, in *pb.CheckAndClaimRequest, p *plan) (err er
 	return nil
 }
 
-// identify reads the request under its policy.
+// identify reads the request under its policy. The plan must be released afterwards.
 func (s *Service) identify(in *pb.CheckAndClaimRequest, p *plan) (err error) {
 	compiled := p.binding.Policy
+	p.decoder, p.request.Decoder = decoder{s.decoding, s.cfg.Limits.Share(limits.Decoded)}, &p.decoder
 	if strings.TrimSpace(in.GetClient()) == "" {
 		return refusal.New(refusal.PolicyMisconfigured, "client is empty; it must name the authenticated caller")
 	}

@@ -12,6 +12,7 @@ import (
 // Explain implements RecordService. It takes the steps of CheckAndClaim, less the write.
 func (r *Records) Explain(ctx context.Context, in *pb.CheckAndClaimRequest) (*pb.ExplainResponse, error) {
 	var p plan
+	defer p.release()
 	out := &pb.ExplainResponse{}
 	if err := r.explain(ctx, in, &p, out); err != nil {
 		refused := r.checks.refuse(ctx, err)

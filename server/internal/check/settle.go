@@ -112,6 +112,7 @@ func (s *Service) withdraw(ctx context.Context, in *pb.ReleaseRequest) (*claim.S
 		return nil, refusal.New(refusal.RequestInvalid, "check.api must be empty, or the same as api")
 	}
 	var p plan
+	defer p.release()
 	err := s.bind(api, check, &p)
 	if err == nil && p.passes == "" {
 		err = s.identify(check, &p)
