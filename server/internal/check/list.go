@@ -30,8 +30,6 @@ type page struct {
 	state     pb.RecordState
 	operation uuid.UUID
 	size      int
-	// sawAPI says that the API has a live record, asked for or not.
-	sawAPI bool
 }
 
 // visit reports whether there is room for more.
@@ -39,7 +37,6 @@ func (p *page) visit(found *claim.Stored) bool {
 	if p.api != everyAPI && p.api != found.Key.API {
 		return true
 	}
-	p.sawAPI = true
 	inState := p.state == pb.RecordState_RECORD_STATE_UNSPECIFIED || p.state == p.checks.stateOf(found)
 	if inState && (p.operation == uuid.Nil || p.operation == found.OperationID) {
 		p.Records = append(p.Records, p.checks.recordOf(found))
@@ -60,13 +57,33 @@ func (r *Records) ListRecords(ctx context.Context, in *pb.ListRecordsRequest) (*
 	if err := list(ctx, in.GetPageToken()); err != nil {
 		return nil, r.checks.refuse(ctx, err)
 	}
-	// A typo must not read as "no unknown outcomes". A deleted API's records are still listed.
-	if p.api != everyAPI && !p.sawAPI && in.GetPageToken() == "" && p.NextPageToken == "" {
-		if _, err := r.checks.cfg.Catalog.Lookup(p.api); refusal.ReasonOf(err) == refusal.PolicyMisconfigured {
-			return nil, status.Error(codes.NotFound, refusal.From(err).Cause)
+	if p.api != everyAPI && len(p.Records) == 0 && in.GetPageToken() == "" {
+		if err := r.checkKnown(ctx, p.api); err != nil {
+			return nil, err
 		}
 	}
 	return &p.ListRecordsResponse, nil
+}
+
+// checkKnown keeps a typo from reading as "no unknown outcomes". A deleted API is known for as
+// long as it has records.
+func (r *Records) checkKnown(ctx context.Context, api string) error {
+	_, missing := r.checks.cfg.Catalog.Lookup(api)
+	if refusal.ReasonOf(missing) != refusal.PolicyMisconfigured {
+		return nil
+	}
+	hasRecord := false
+	next, err := r.checks.cfg.Engine.List(ctx, api, nil, func(*claim.Stored) bool {
+		hasRecord = true
+		return false
+	})
+	switch {
+	case err != nil:
+		return r.checks.refuse(ctx, err)
+	case hasRecord || next != nil:
+		return nil
+	}
+	return status.Error(codes.NotFound, refusal.From(missing).Cause)
 }
 
 func (r *Records) newPage(in *pb.ListRecordsRequest) (p *page, err error) {

@@ -109,7 +109,7 @@ func listing(c *caller) {
 	api := rand.Text()
 	c.apply(api, `apis: {ID: {policy: replay}, ID-2: {policy: replay}}`)
 	same(c.t, c.list(api, 0, 5), nil)
-	c.proceeds(c.post(api + "-2"))
+	c.completes(c.proceeds(c.post(api+"-2")), paid)
 	want := map[pb.RecordState][]string{}
 	for state, settle := range map[pb.RecordState]func(claim) error{
 		pb.RecordState_RECORD_STATE_RUNNING:         c.renew,
@@ -136,6 +136,8 @@ func listing(c *caller) {
 
 	c.ok(errorOf(c.admin().DeleteApi(c.t.Context(), &pb.DeleteApiRequest{Name: "apis/" + api})))
 	same(c.t, len(c.list(api, 0, 50)), 12)
+	c.ok(errorOf(c.admin().DeleteApi(c.t.Context(), &pb.DeleteApiRequest{Name: "apis/" + api + "-2"})))
+	same(c.t, c.list(api+"-2", pb.RecordState_RECORD_STATE_OUTCOME_UNKNOWN, 50), nil)
 	c.wantRefusal(plainError(404, codes.NotFound, "apis/typo does not exist"),
 		errorOf(c.records.ListRecords(c.t.Context(), &pb.ListRecordsRequest{Parent: "apis/typo"})))
 	c.wantRefusal(invalid("pageToken is not one that ListRecords returned"),
