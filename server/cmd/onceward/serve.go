@@ -42,7 +42,7 @@ func newServe() *cobra.Command {
 	flags.StringVar(&cfg.ProxyFile, "proxy", "", "run the reverse proxy that this `file` describes")
 	store := addStoreFlags(flags, cfg)
 	flags.BoolVar(&cfg.Etcd.Compact, "etcd-compact", false, "compact the whole cluster's history; for a cluster that only Onceward uses")
-	sizeFlag(flags, &cfg.QuotaBytes, "quota", 0, "the store's size limit (default 2 GiB, or the cluster's own)")
+	sizeFlag(flags, &cfg.QuotaBytes, "quota", 0, "the store's size limit (default 2 GiB embedded, 64 GiB on PostgreSQL, or the etcd cluster's own)")
 	flags.StringVar(&cfg.TokensFile, "tokens", "", "`file` of bearer tokens and their roles")
 	flags.StringVar(&cfg.TLS.CertFile, "tls-cert", "", "PEM `file` of the listeners' certificate")
 	flags.StringVar(&cfg.TLS.KeyFile, "tls-key", "", "PEM `file` of that certificate's key")
