@@ -4,6 +4,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
@@ -66,8 +67,12 @@ func (c *Client) CheckAndClaim(ctx context.Context, in *pb.CheckAndClaimRequest,
 	if in.GetAttemptId() == "" || len(opts) > 0 {
 		return c.unary.CheckAndClaim(withTrace(ctx), in, opts...)
 	}
-	answer, err := c.transport.exchange(ctx, &pb.PipelineCall{Request: &pb.PipelineCall_CheckAndClaim{CheckAndClaim: in}})
-	return answer.GetCheckAndClaim(), err
+	for {
+		answer, err := c.transport.exchange(ctx, &pb.PipelineCall{Request: &pb.PipelineCall_CheckAndClaim{CheckAndClaim: in}})
+		if !errors.Is(err, errOtherHeaders) {
+			return answer.GetCheckAndClaim(), err
+		}
+	}
 }
 
 // Complete implements CheckServiceClient.

@@ -97,7 +97,7 @@ func (c *connection) send(ctx context.Context, call *pb.PipelineCall, results ch
 	if err != nil {
 		return pending{}, err
 	}
-	part, err := frame.Encode(call)
+	part, err := frame.Encode(on.narrow(call))
 	if err != nil {
 		on.forget(call.Id, false)
 		return pending{}, status.Errorf(codes.Internal, "encode the call: %v", err)

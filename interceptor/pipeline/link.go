@@ -40,12 +40,17 @@ type link struct {
 	mu      sync.Mutex
 	lastID  uint64
 	waiting map[uint64]chan<- result
-	retired bool
-	ended   bool
+	// headerSets is by API. It is one stream's, since another may reach a release that ignores them.
+	headerSets map[string]*pb.HeaderSet
+	retired    bool
+	ended      bool
 }
 
 func newLink(over *connection) *link {
-	return &link{over: over, outbox: make(chan frame.Part, outboxLength), unwanted: make(chan struct{}), waiting: map[uint64]chan<- result{}}
+	return &link{
+		over: over, outbox: make(chan frame.Part, outboxLength), unwanted: make(chan struct{}),
+		waiting: map[uint64]chan<- result{}, headerSets: map[string]*pb.HeaderSet{},
+	}
 }
 
 func (l *link) enlist(call *pb.PipelineCall, results chan<- result) bool {
@@ -145,6 +150,9 @@ func (l *link) receive(stream pb.PipelineService_PipelineClient) error {
 		l.change(func() {
 			l.retired = l.retired || draining
 			for _, answer := range answers.Answers {
+				if set := answer.HeaderSet; set != nil {
+					l.headerSets[set.Api] = set
+				}
 				if results := l.waiting[answer.Id]; results != nil {
 					delete(l.waiting, answer.Id)
 					results <- result{from: l.over, answer: answer, err: errorIn(answer), draining: draining}
@@ -156,9 +164,12 @@ func (l *link) receive(stream pb.PipelineService_PipelineClient) error {
 
 func errorIn(answer *pb.PipelineAnswer) error {
 	encoded := answer.GetStatus()
-	if answer.Result == nil {
+	switch {
+	case answer.Result == nil && answer.HeaderSet != nil:
+		return errOtherHeaders
+	case answer.Result == nil:
 		return errNoResult
-	} else if encoded == nil {
+	case encoded == nil:
 		return nil
 	}
 	failure := &spb.Status{}

@@ -76,6 +76,8 @@ type PipelineCall struct {
 	Traceparent string `protobuf:"bytes,2,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	// How many milliseconds the client will wait for the answer. Zero means no limit.
 	TimeoutMs uint32 `protobuf:"varint,7,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	// The id of a HeaderSet, if the check may lack the headers that it does not name.
+	HeaderSet uint64 `protobuf:"fixed64,8,opt,name=header_set,json=headerSet,proto3" json:"header_set,omitempty"`
 	// The call. With none it is a probe, which gets an answer with no result once the replica has
 	// read from its store.
 	//
@@ -137,6 +139,13 @@ func (x *PipelineCall) GetTraceparent() string {
 func (x *PipelineCall) GetTimeoutMs() uint32 {
 	if x != nil {
 		return x.TimeoutMs
+	}
+	return 0
+}
+
+func (x *PipelineCall) GetHeaderSet() uint64 {
+	if x != nil {
+		return x.HeaderSet
 	}
 	return 0
 }
@@ -285,7 +294,10 @@ type PipelineAnswer struct {
 	//	*PipelineAnswer_Complete
 	//	*PipelineAnswer_Release
 	//	*PipelineAnswer_Renew
-	Result        isPipelineAnswer_Result `protobuf_oneof:"result"`
+	Result isPipelineAnswer_Result `protobuf_oneof:"result"`
+	// The headers that the check's policy reads, unless the call gave their id. With no result, the
+	// call gave another id and nothing was done: send it again.
+	HeaderSet     *HeaderSet `protobuf:"bytes,7,opt,name=header_set,json=headerSet,proto3" json:"header_set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -379,6 +391,13 @@ func (x *PipelineAnswer) GetRenew() *RenewResponse {
 	return nil
 }
 
+func (x *PipelineAnswer) GetHeaderSet() *HeaderSet {
+	if x != nil {
+		return x.HeaderSet
+	}
+	return nil
+}
+
 type isPipelineAnswer_Result interface {
 	isPipelineAnswer_Result()
 }
@@ -418,18 +437,84 @@ func (*PipelineAnswer_Release) isPipelineAnswer_Result() {}
 
 func (*PipelineAnswer_Renew) isPipelineAnswer_Result() {}
 
+// The request headers that a policy reads. Later checks on the same stream may leave out the rest.
+type HeaderSet struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The API, as the check spelled it.
+	Api string `protobuf:"bytes,1,opt,name=api,proto3" json:"api,omitempty"`
+	// Differs whenever the names do, and is never zero.
+	Id uint64 `protobuf:"fixed64,2,opt,name=id,proto3" json:"id,omitempty"`
+	// The names, which match in any letter case.
+	Names         []string `protobuf:"bytes,3,rep,name=names,proto3" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeaderSet) Reset() {
+	*x = HeaderSet{}
+	mi := &file_idempotency_v1_pipeline_service_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeaderSet) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeaderSet) ProtoMessage() {}
+
+func (x *HeaderSet) ProtoReflect() protoreflect.Message {
+	mi := &file_idempotency_v1_pipeline_service_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeaderSet.ProtoReflect.Descriptor instead.
+func (*HeaderSet) Descriptor() ([]byte, []int) {
+	return file_idempotency_v1_pipeline_service_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *HeaderSet) GetApi() string {
+	if x != nil {
+		return x.Api
+	}
+	return ""
+}
+
+func (x *HeaderSet) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *HeaderSet) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
 var File_idempotency_v1_pipeline_service_proto protoreflect.FileDescriptor
 
 const file_idempotency_v1_pipeline_service_proto_rawDesc = "" +
 	"\n" +
 	"%idempotency/v1/pipeline_service.proto\x12\x0eidempotency.v1\x1a\"idempotency/v1/check_service.proto\"E\n" +
 	"\x0fPipelineRequest\x122\n" +
-	"\x05calls\x18\x01 \x03(\v2\x1c.idempotency.v1.PipelineCallR\x05calls\"\xeb\x02\n" +
+	"\x05calls\x18\x01 \x03(\v2\x1c.idempotency.v1.PipelineCallR\x05calls\"\x8a\x03\n" +
 	"\fPipelineCall\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12 \n" +
 	"\vtraceparent\x18\x02 \x01(\tR\vtraceparent\x12\x1d\n" +
 	"\n" +
-	"timeout_ms\x18\a \x01(\rR\ttimeoutMs\x12N\n" +
+	"timeout_ms\x18\a \x01(\rR\ttimeoutMs\x12\x1d\n" +
+	"\n" +
+	"header_set\x18\b \x01(\x06R\theaderSet\x12N\n" +
 	"\x0fcheck_and_claim\x18\x03 \x01(\v2$.idempotency.v1.CheckAndClaimRequestH\x00R\rcheckAndClaim\x12=\n" +
 	"\bcomplete\x18\x04 \x01(\v2\x1f.idempotency.v1.CompleteRequestH\x00R\bcomplete\x12:\n" +
 	"\arelease\x18\x05 \x01(\v2\x1e.idempotency.v1.ReleaseRequestH\x00R\arelease\x124\n" +
@@ -437,15 +522,21 @@ const file_idempotency_v1_pipeline_service_proto_rawDesc = "" +
 	"\arequest\"h\n" +
 	"\x10PipelineResponse\x128\n" +
 	"\aanswers\x18\x01 \x03(\v2\x1e.idempotency.v1.PipelineAnswerR\aanswers\x12\x1a\n" +
-	"\bdraining\x18\x02 \x01(\bR\bdraining\"\xc9\x02\n" +
+	"\bdraining\x18\x02 \x01(\bR\bdraining\"\x83\x03\n" +
 	"\x0ePipelineAnswer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\x06status\x18\x02 \x01(\fH\x00R\x06status\x12O\n" +
 	"\x0fcheck_and_claim\x18\x03 \x01(\v2%.idempotency.v1.CheckAndClaimResponseH\x00R\rcheckAndClaim\x12>\n" +
 	"\bcomplete\x18\x04 \x01(\v2 .idempotency.v1.CompleteResponseH\x00R\bcomplete\x12;\n" +
 	"\arelease\x18\x05 \x01(\v2\x1f.idempotency.v1.ReleaseResponseH\x00R\arelease\x125\n" +
-	"\x05renew\x18\x06 \x01(\v2\x1d.idempotency.v1.RenewResponseH\x00R\x05renewB\b\n" +
-	"\x06result2d\n" +
+	"\x05renew\x18\x06 \x01(\v2\x1d.idempotency.v1.RenewResponseH\x00R\x05renew\x128\n" +
+	"\n" +
+	"header_set\x18\a \x01(\v2\x19.idempotency.v1.HeaderSetR\theaderSetB\b\n" +
+	"\x06result\"C\n" +
+	"\tHeaderSet\x12\x10\n" +
+	"\x03api\x18\x01 \x01(\tR\x03api\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x14\n" +
+	"\x05names\x18\x03 \x03(\tR\x05names2d\n" +
 	"\x0fPipelineService\x12Q\n" +
 	"\bPipeline\x12\x1f.idempotency.v1.PipelineRequest\x1a .idempotency.v1.PipelineResponse(\x010\x01Be\n" +
 	"\"com.github.onceward.idempotency.v1P\x01Z=github.com/onceward/onceward/gen/idempotency/v1;idempotencyv1b\x06proto3"
@@ -462,39 +553,41 @@ func file_idempotency_v1_pipeline_service_proto_rawDescGZIP() []byte {
 	return file_idempotency_v1_pipeline_service_proto_rawDescData
 }
 
-var file_idempotency_v1_pipeline_service_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_idempotency_v1_pipeline_service_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_idempotency_v1_pipeline_service_proto_goTypes = []any{
 	(*PipelineRequest)(nil),       // 0: idempotency.v1.PipelineRequest
 	(*PipelineCall)(nil),          // 1: idempotency.v1.PipelineCall
 	(*PipelineResponse)(nil),      // 2: idempotency.v1.PipelineResponse
 	(*PipelineAnswer)(nil),        // 3: idempotency.v1.PipelineAnswer
-	(*CheckAndClaimRequest)(nil),  // 4: idempotency.v1.CheckAndClaimRequest
-	(*CompleteRequest)(nil),       // 5: idempotency.v1.CompleteRequest
-	(*ReleaseRequest)(nil),        // 6: idempotency.v1.ReleaseRequest
-	(*RenewRequest)(nil),          // 7: idempotency.v1.RenewRequest
-	(*CheckAndClaimResponse)(nil), // 8: idempotency.v1.CheckAndClaimResponse
-	(*CompleteResponse)(nil),      // 9: idempotency.v1.CompleteResponse
-	(*ReleaseResponse)(nil),       // 10: idempotency.v1.ReleaseResponse
-	(*RenewResponse)(nil),         // 11: idempotency.v1.RenewResponse
+	(*HeaderSet)(nil),             // 4: idempotency.v1.HeaderSet
+	(*CheckAndClaimRequest)(nil),  // 5: idempotency.v1.CheckAndClaimRequest
+	(*CompleteRequest)(nil),       // 6: idempotency.v1.CompleteRequest
+	(*ReleaseRequest)(nil),        // 7: idempotency.v1.ReleaseRequest
+	(*RenewRequest)(nil),          // 8: idempotency.v1.RenewRequest
+	(*CheckAndClaimResponse)(nil), // 9: idempotency.v1.CheckAndClaimResponse
+	(*CompleteResponse)(nil),      // 10: idempotency.v1.CompleteResponse
+	(*ReleaseResponse)(nil),       // 11: idempotency.v1.ReleaseResponse
+	(*RenewResponse)(nil),         // 12: idempotency.v1.RenewResponse
 }
 var file_idempotency_v1_pipeline_service_proto_depIdxs = []int32{
 	1,  // 0: idempotency.v1.PipelineRequest.calls:type_name -> idempotency.v1.PipelineCall
-	4,  // 1: idempotency.v1.PipelineCall.check_and_claim:type_name -> idempotency.v1.CheckAndClaimRequest
-	5,  // 2: idempotency.v1.PipelineCall.complete:type_name -> idempotency.v1.CompleteRequest
-	6,  // 3: idempotency.v1.PipelineCall.release:type_name -> idempotency.v1.ReleaseRequest
-	7,  // 4: idempotency.v1.PipelineCall.renew:type_name -> idempotency.v1.RenewRequest
+	5,  // 1: idempotency.v1.PipelineCall.check_and_claim:type_name -> idempotency.v1.CheckAndClaimRequest
+	6,  // 2: idempotency.v1.PipelineCall.complete:type_name -> idempotency.v1.CompleteRequest
+	7,  // 3: idempotency.v1.PipelineCall.release:type_name -> idempotency.v1.ReleaseRequest
+	8,  // 4: idempotency.v1.PipelineCall.renew:type_name -> idempotency.v1.RenewRequest
 	3,  // 5: idempotency.v1.PipelineResponse.answers:type_name -> idempotency.v1.PipelineAnswer
-	8,  // 6: idempotency.v1.PipelineAnswer.check_and_claim:type_name -> idempotency.v1.CheckAndClaimResponse
-	9,  // 7: idempotency.v1.PipelineAnswer.complete:type_name -> idempotency.v1.CompleteResponse
-	10, // 8: idempotency.v1.PipelineAnswer.release:type_name -> idempotency.v1.ReleaseResponse
-	11, // 9: idempotency.v1.PipelineAnswer.renew:type_name -> idempotency.v1.RenewResponse
-	0,  // 10: idempotency.v1.PipelineService.Pipeline:input_type -> idempotency.v1.PipelineRequest
-	2,  // 11: idempotency.v1.PipelineService.Pipeline:output_type -> idempotency.v1.PipelineResponse
-	11, // [11:12] is the sub-list for method output_type
-	10, // [10:11] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	9,  // 6: idempotency.v1.PipelineAnswer.check_and_claim:type_name -> idempotency.v1.CheckAndClaimResponse
+	10, // 7: idempotency.v1.PipelineAnswer.complete:type_name -> idempotency.v1.CompleteResponse
+	11, // 8: idempotency.v1.PipelineAnswer.release:type_name -> idempotency.v1.ReleaseResponse
+	12, // 9: idempotency.v1.PipelineAnswer.renew:type_name -> idempotency.v1.RenewResponse
+	4,  // 10: idempotency.v1.PipelineAnswer.header_set:type_name -> idempotency.v1.HeaderSet
+	0,  // 11: idempotency.v1.PipelineService.Pipeline:input_type -> idempotency.v1.PipelineRequest
+	2,  // 12: idempotency.v1.PipelineService.Pipeline:output_type -> idempotency.v1.PipelineResponse
+	12, // [12:13] is the sub-list for method output_type
+	11, // [11:12] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_idempotency_v1_pipeline_service_proto_init() }
@@ -522,7 +615,7 @@ func file_idempotency_v1_pipeline_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_idempotency_v1_pipeline_service_proto_rawDesc), len(file_idempotency_v1_pipeline_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

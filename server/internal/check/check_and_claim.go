@@ -41,7 +41,12 @@ type plan struct {
 	decoder decoder
 	// passes says why the request is not checked, if it is not.
 	passes string
+	// headerSet is the id of the only headers that were sent, or zero if all were.
+	headerSet uint64
 }
+
+// errOtherHeaders means that the policy has changed since the client learned what it reads.
+var errOtherHeaders = errors.New("the check lacks headers that its policy may read")
 
 func (p *plan) shadow() bool { return p.binding.Policy != nil && p.binding.Policy.Proto.GetShadow() }
 
@@ -55,9 +60,16 @@ func (p *plan) Fingerprint() (identity.Digest, error) {
 
 // CheckAndClaim implements CheckService.
 func (s *Service) CheckAndClaim(ctx context.Context, in *pb.CheckAndClaimRequest) (*pb.CheckAndClaimResponse, error) {
+	return s.check(ctx, in, new(plan))
+}
+
+func (s *Service) check(ctx context.Context, in *pb.CheckAndClaimRequest, p *plan) (*pb.CheckAndClaimResponse, error) {
 	observed := s.observe(ctx, callCheck)
-	var p plan
-	out, err := s.decide(ctx, in, &p)
+	out, err := s.decide(ctx, in, p)
+	if errors.Is(err, errOtherHeaders) {
+		observed.end(p.api, "resend")
+		return nil, err
+	}
 	outcome := decisionNames[out.GetDecision()]
 	if err != nil {
 		refused := s.refuse(ctx, err)
@@ -79,6 +91,9 @@ func (s *Service) CheckAndClaim(ctx context.Context, in *pb.CheckAndClaimRequest
 func (s *Service) decide(ctx context.Context, in *pb.CheckAndClaimRequest, p *plan) (*pb.CheckAndClaimResponse, error) {
 	if err := s.bind(APIID(in.GetApi()), in, p); err != nil || p.passes != "" {
 		return passUnless(err)
+	}
+	if p.headerSet != 0 && p.headerSet != p.binding.Policy.Rule.Headers().ID {
+		return nil, errOtherHeaders
 	}
 	if err := s.cfg.Limits.Enter(limits.Checks); err != nil {
 		return nil, err
@@ -132,7 +147,7 @@ func (s *Service) replay(record *claim.Stored, p *plan) (*pb.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := response.Replay(kept, p.request.Header("Accept-Encoding")); err != nil {
+	if err := response.Replay(kept, p.request.Header(identity.AcceptEncodingHeader)); err != nil {
 		return nil, err
 	}
 	return kept, s.cfg.Limits.AdmitReplay(proto.Size(kept))

@@ -161,12 +161,7 @@ func (p *Pipeline) dispatch(ctx context.Context, caller *access.Caller, call *pb
 	defer share.Release()
 	switch request := call.Request.(type) {
 	case *pb.PipelineCall_CheckAndClaim:
-		if request.CheckAndClaim.GetAttemptId() == "" {
-			return refusal.New(refusal.RequestInvalid, "a pipelined check needs an attemptId")
-		}
-		out, err := permitted(ctx, caller, request.CheckAndClaim, p.checks.CheckAndClaim)
-		answer.Result = &pb.PipelineAnswer_CheckAndClaim{CheckAndClaim: out}
-		return err
+		return p.check(ctx, caller, request.CheckAndClaim, call.HeaderSet, answer)
 	case *pb.PipelineCall_Complete:
 		out, err := permitted(ctx, caller, request.Complete, p.checks.Complete)
 		answer.Result = &pb.PipelineAnswer_Complete{Complete: out}
@@ -182,6 +177,27 @@ func (p *Pipeline) dispatch(ctx context.Context, caller *access.Caller, call *pb
 	default:
 		return p.probe(ctx)
 	}
+}
+
+// check also tells the client which headers it need send, unless it knows.
+func (p *Pipeline) check(ctx context.Context, caller *access.Caller, in *pb.CheckAndClaimRequest, headerSet uint64, answer *pb.PipelineAnswer) error {
+	if in.GetAttemptId() == "" {
+		return refusal.New(refusal.RequestInvalid, "a pipelined check needs an attemptId")
+	}
+	if err := caller.MayCheck(APIID(in.Api)); err != nil {
+		return err
+	}
+	planned := &plan{headerSet: headerSet}
+	out, err := p.checks.check(ctx, in, planned)
+	if bound := planned.binding.Policy; bound != nil && bound.Rule.Headers().ID != headerSet {
+		read := bound.Rule.Headers()
+		answer.HeaderSet = &pb.HeaderSet{Api: in.Api, Id: read.ID, Names: read.Names}
+	}
+	if errors.Is(err, errOtherHeaders) {
+		return nil
+	}
+	answer.Result = &pb.PipelineAnswer_CheckAndClaim{CheckAndClaim: out}
+	return err
 }
 
 // decodedSize measures the headers' map by hand, which protobuf does by reflection.

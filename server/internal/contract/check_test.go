@@ -167,6 +167,27 @@ func cappedAPI(c *caller) {
 	c.proceeds(c.post("replay"))
 }
 
+func headerEdits(c *caller) {
+	id := rand.Text()
+	c.apply(id, `{policies: {ID: {displayName: A}}, apis: {ID: {policy: ID}}}`)
+	r := c.post(id).header("X-Order", "7").header("X-Tenant", "a").header("X-Event", "e")
+	for i := range 20 {
+		r = r.header(fmt.Sprint("X-Unread-", i), "x")
+	}
+	c.proceeds(r)
+	c.refused(duplicate, r)
+	// A header that was left out would make each of these pass, or make two tenants one.
+	for _, settings := range []string{
+		`headerName: X-Order, keyOptional: true`,
+		`headerName: X-Order, keyOptional: true, partitionHeaders: [X-Tenant]`,
+		`identifierSource: payload-fields, identifierFields: ["header[X-Event]"], keyOptional: true`,
+	} {
+		c.apply(id, `policies: {ID: {displayName: A, `+settings+`}}`)
+		c.proceeds(r)
+		c.refused(duplicate, r)
+	}
+}
+
 func policyEdits(c *caller) {
 	id := rand.Text()
 	c.apply(id, `{policies: {ID: {displayName: A, window: 1h}}, apis: {ID: {policy: ID}}}`)

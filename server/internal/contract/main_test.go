@@ -115,6 +115,7 @@ var table = []contractCase{
 	{"limits refuse with no claim", limits},
 	{"a capped API still answers its duplicates", cappedAPI},
 	{"editing policies forgets nothing", policyEdits},
+	{"an edit that reads other headers holds from the next check", headerEdits},
 	{"header keys", headerKeys},
 	{"optional UUID keys", optionalKeys},
 	{"full payloads compare as JSON values", fullPayloads},

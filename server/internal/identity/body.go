@@ -21,7 +21,7 @@ func (r *Request) format(body []byte) byte {
 	if first == '{' || first == '[' || len(body) == 0 {
 		return readAsJSON
 	}
-	switch mediaType := mediaTypeOf(r.Header("Content-Type")); {
+	switch mediaType := mediaTypeOf(r.Header(contentTypeHeader)); {
 	// A lone number or string needs the label. As plain text, 1.10 is not 1.1.
 	case mediaType == "" || strings.HasSuffix(mediaType, "/json") || strings.HasSuffix(mediaType, "+json"):
 		return readAsJSON
@@ -65,7 +65,7 @@ func (r *Request) readBody(ignored *fieldList) (reading, error) {
 	case readAsForm:
 		return readForm(body, ignored.form), nil
 	case readAsMultipart:
-		return readMultipartOrBytes(r.Header("Content-Type"), body, 0, ignored.form), nil
+		return readMultipartOrBytes(r.Header(contentTypeHeader), body, 0, ignored.form), nil
 	}
 	return readBytes(body), nil
 }

@@ -48,7 +48,7 @@ func (s *fieldSearch) readBody(req *Request) error {
 	case readAsForm:
 		s.readForm(trimForm(body), s.form)
 	case readAsMultipart:
-		_, whole := eachPart(req.Header("Content-Type"), body, func(part *multipart.Part, content []byte) {
+		_, whole := eachPart(req.Header(contentTypeHeader), body, func(part *multipart.Part, content []byte) {
 			s.recordText(s.form[part.FormName()], content)
 		})
 		if whole {

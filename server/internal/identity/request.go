@@ -89,7 +89,7 @@ func (r *Request) limit() int {
 // content returns the body without its Content-Encoding.
 func (r *Request) content() ([]byte, error) {
 	if !r.decoded.known {
-		decode, encoding := Decode, r.Header("Content-Encoding")
+		decode, encoding := Decode, r.Header(contentEncodingHeader)
 		if encoding != "" && r.Decoder != nil {
 			decode = r.Decoder.Decode
 		}

@@ -34,6 +34,7 @@ type Rule struct {
 	needUUID  bool
 	// keyAlone says that duplicates need not be the same request.
 	keyAlone bool
+	read     HeaderSet
 }
 
 // NewRule compiles a policy whose defaults are filled in.
@@ -71,6 +72,7 @@ func NewRule(p *pb.Policy) (_ *Rule, err error) {
 	default:
 		return nil, fmt.Errorf("the identifier source %v is unknown", p.GetIdentifierSource())
 	}
+	rule.read = newHeaderSet(rule)
 	return rule, nil
 }
 
