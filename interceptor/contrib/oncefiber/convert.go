@@ -38,7 +38,8 @@ func describe(c fiber.Ctx, endpoint *interceptor.Endpoint, client func(fiber.Ctx
 		return text.String()[start:]
 	}
 	request := interceptor.Request{
-		Client: keep([]byte(name)), Method: c.Method(), Path: keep(source.Header.RequestURI()), Headers: map[string]string{}, Body: body,
+		Client: keep([]byte(name)), Method: c.Method(), Path: keep(source.Header.RequestURI()), Body: body,
+		Headers: make(map[string]string, bytes.Count(source.Header.RawHeaders(), []byte("\n"))),
 	}
 	for key, value := range source.Header.All() {
 		if earlier, repeated := request.Headers[string(key)]; repeated {

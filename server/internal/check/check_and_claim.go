@@ -117,6 +117,10 @@ func (s *Service) decide(ctx context.Context, in *pb.CheckAndClaimRequest, p *pl
 		}
 		return &pb.CheckAndClaimResponse{Decision: pb.Decision_DECISION_REPLAY, Response: kept}, nil
 	}
+	return s.grant(record, p), nil
+}
+
+func (s *Service) grant(record *claim.Stored, p *plan) *pb.CheckAndClaimResponse {
 	out := &pb.CheckAndClaimResponse{
 		Decision:        pb.Decision_DECISION_PROCEED,
 		ClaimToken:      claim.Token{Key: record.Key, Secret: record.Secret}.String(),
@@ -132,7 +136,7 @@ func (s *Service) decide(ctx context.Context, in *pb.CheckAndClaimRequest, p *pl
 		out.Fingerprint = record.Fingerprint[:]
 		out.Hold, out.MaxResponseBytes = durationpb.New(record.Hold.Duration()), int32(s.cfg.MaxResponseBytes)
 	}
-	return out, nil
+	return out
 }
 
 func passUnless(err error) (*pb.CheckAndClaimResponse, error) {

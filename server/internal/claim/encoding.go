@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"sync"
 
 	"github.com/onceward/onceward/server/internal/capacity"
 	"github.com/onceward/onceward/server/internal/store"
@@ -32,11 +33,17 @@ var (
 	ErrDamaged = fmt.Errorf("%w: it is damaged", ErrUnreadable)
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	// names are pooled because all that crc32 is given escapes to the heap.
+	names = sync.Pool{New: func() any { return new([96]byte) }}
+)
 
 // checksum covers the key too, so that a record is never taken for another identity's.
 func checksum(key store.Key, fields []byte) uint32 {
-	name := append(append(make([]byte, 0, 96), key.ID[:]...), key.API...)
+	scratch := names.Get().(*[96]byte)
+	defer names.Put(scratch)
+	name := append(append(scratch[:0], key.ID[:]...), key.API...)
 	return crc32.Update(crc32.Checksum(name, castagnoli), castagnoli, fields)
 }
 

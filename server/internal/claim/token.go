@@ -9,6 +9,8 @@ import (
 	"github.com/onceward/onceward/server/internal/store"
 )
 
+var tokenEncoding = base64.RawURLEncoding.Strict()
+
 // Token names one claim of one record.
 type Token struct {
 	Key    store.Key
@@ -19,7 +21,7 @@ type Token struct {
 func (t Token) String() string {
 	var raw [len(t.Key.ID) + len(t.Secret)]byte
 	copy(raw[copy(raw[:], t.Key.ID[:]):], t.Secret[:])
-	return base64.RawURLEncoding.EncodeToString(raw[:])
+	return string(tokenEncoding.AppendEncode(make([]byte, 0, 2*len(raw)), raw[:]))
 }
 
 // ParseToken is the inverse of Token.String.
@@ -28,7 +30,7 @@ func ParseToken(api, text string) (Token, error) {
 		return Token{}, refusal.New(refusal.RequestInvalid, "claimToken is required")
 	}
 	const idSize = len(store.Key{}.ID)
-	raw, err := base64.RawURLEncoding.Strict().DecodeString(text)
+	raw, err := tokenEncoding.AppendDecode(make([]byte, 0, idSize+len(Secret{})), []byte(text))
 	if err != nil || len(raw) != idSize+len(Secret{}) {
 		return Token{}, refusal.New(refusal.ClaimLost, "claimToken is not one that CheckAndClaim returned")
 	}

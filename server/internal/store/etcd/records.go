@@ -19,8 +19,15 @@ func entryOf(found []*mvccpb.KeyValue) store.Entry {
 }
 
 func recordKey(prefix string, key store.Key) []byte {
-	encoded := make([]byte, 0, len(prefix)+len(recordsPrefix)+len(key.API)+1+len(key.ID))
-	return appendName(append(append(encoded, prefix...), recordsPrefix...), key)
+	return appendRecordKey(make([]byte, 0, recordKeyBytes(prefix, key)), prefix, key)
+}
+
+func recordKeyBytes(prefix string, key store.Key) int {
+	return len(prefix) + len(recordsPrefix) + len(key.API) + 1 + len(key.ID)
+}
+
+func appendRecordKey(to []byte, prefix string, key store.Key) []byte {
+	return appendName(append(append(to, prefix...), recordsPrefix...), key)
 }
 
 // appendName appends the part of a record's key that follows recordsPrefix.

@@ -98,6 +98,7 @@ func (w *writer) flatten(ctx context.Context, batch []*store.Op) (*etcdserverpb.
 		Compare: make([]*etcdserverpb.Compare, len(batch)),
 		Success: make([]*etcdserverpb.RequestOp, len(batch), len(batch)+1),
 	}
+	keys := make([]byte, 0, len(batch)*recordKeyBytes(w.backend.prefix, batch[0].Key))
 	for i, op := range batch {
 		lease := op.Entry.Lease
 		if !op.Change.KeepsLease || lease == 0 {
@@ -106,7 +107,9 @@ func (w *writer) flatten(ctx context.Context, batch []*store.Op) (*etcdserverpb.
 				return nil, err
 			}
 		}
-		p, key := &parts[i], recordKey(w.backend.prefix, op.Key)
+		start := len(keys)
+		keys = appendRecordKey(keys, w.backend.prefix, op.Key)
+		p, key := &parts[i], keys[start:]
 		p.revision.ModRevision = op.Entry.Revision
 		p.compare.Key, p.compare.Target, p.compare.TargetUnion = key, etcdserverpb.Compare_MOD, &p.revision
 		p.put.Key, p.put.Value, p.put.Lease = key, op.Change.Value, lease
