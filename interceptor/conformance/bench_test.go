@@ -17,8 +17,8 @@ import (
 func BenchmarkAddedLatency(b *testing.B) {
 	onceward := servertest.Start(b, policies)
 	app := startApp(b, map[string]string{"ONCEWARD_ADDRESSES": "http://" + onceward.HTTPAddr(), "ONCEWARD_GRPC_ADDRESSES": onceward.GRPCAddr()})
-	timed := func(b *testing.B, path string) time.Duration {
-		request := must(http.NewRequest(http.MethodPost, app+path, strings.NewReader(`{"amount":5}`)))
+	timed := func(b *testing.B, path, body string) time.Duration {
+		request := must(http.NewRequest(http.MethodPost, app+path, strings.NewReader(body)))
 		request.Header = http.Header{"Content-Type": {"application/json"}, "X-Client": {"alice"}, "Idempotency-Key": {rand.Text()}}
 		start := time.Now()
 		response, err := http.DefaultClient.Do(request)
@@ -37,11 +37,15 @@ func BenchmarkAddedLatency(b *testing.B) {
 		slices.Sort(warm)
 		return float64(warm[len(warm)/2].Microseconds())
 	}
-	for _, mode := range []string{"reject", "replay"} {
-		b.Run(mode, func(b *testing.B) {
+	const small, item = `{"amount":5}`, `{"sku":"TICKET","gift":true,"note":"aisle seats"}`
+	large := `{"amount":5,"items":[` + strings.Repeat(item+",", 96<<10/(len(item)+1)) + item + `]}`
+	for _, trial := range []struct{ name, path, body string }{
+		{"reject", "/reject", small}, {"replay", "/replay", small}, {"replay-96KiB", "/replay", large},
+	} {
+		b.Run(trial.name, func(b *testing.B) {
 			var bare, guarded []time.Duration
 			for b.Loop() {
-				bare, guarded = append(bare, timed(b, "/bare")), append(guarded, timed(b, "/"+mode))
+				bare, guarded = append(bare, timed(b, "/bare", trial.body)), append(guarded, timed(b, trial.path, trial.body))
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(median(bare), "unguarded-µs")

@@ -47,6 +47,8 @@ type app struct {
 	api    string
 	tenant string
 	runs   atomic.Int32
+	// padding follows the text of each receipt.
+	padding string
 	// work is the handler's body. run counts from one, and the error is a gRPC status.
 	work func(ctx context.Context, run int) error
 }
@@ -72,7 +74,7 @@ func (a *app) Charge(ctx context.Context, _ *shoptest.Order) (*shoptest.Receipt,
 			return nil, err
 		}
 	}
-	return &shoptest.Receipt{Text: fmt.Sprint("run ", run)}, nil
+	return &shoptest.Receipt{Text: fmt.Sprint("run ", run) + a.padding}, nil
 }
 
 func statusOf(err error) int { return runtime.HTTPStatusFromCode(status.Code(err)) }
@@ -81,12 +83,17 @@ func statusOf(err error) int { return runtime.HTTPStatusFromCode(status.Code(err
 type call struct {
 	key, token, host, tenant string
 	amount                   int64
+	// labels, if set, replaces the order's few.
+	labels map[string]string
 }
 
 var keyed = call{key: "k"}
 
 // order has a map, whose protobuf bytes differ from one send to the next.
 func (c call) order() *shoptest.Order {
+	if c.labels != nil {
+		return &shoptest.Order{Amount: c.amount, Labels: c.labels}
+	}
 	return &shoptest.Order{Amount: c.amount, Labels: map[string]string{"a": "1", "b": "2", "c": "3", "d": "4"}}
 }
 

@@ -1,6 +1,7 @@
 package limits
 
 import (
+	"bytes"
 	"fmt"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -46,15 +47,20 @@ func protoElements(wire []byte, message protoreflect.MessageDescriptor) (element
 
 // jsonElements counts the commas outside strings.
 func jsonElements(text []byte) (elements int) {
-	for i, quoted := 0, false; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case c == ',' && !quoted:
-			elements++
-		}
+	for len(text) > 0 {
+		between, rest, _ := bytes.Cut(text, []byte(`"`))
+		elements, text = elements+bytes.Count(between, []byte(",")), afterString(rest)
 	}
 	return elements
+}
+
+// afterString returns what follows the first quote that is not escaped.
+func afterString(text []byte) []byte {
+	for {
+		inside, rest, _ := bytes.Cut(text, []byte(`"`))
+		if backslashes := len(inside) - len(bytes.TrimRight(inside, `\`)); backslashes%2 == 0 {
+			return rest
+		}
+		text = rest
+	}
 }
