@@ -55,16 +55,16 @@ func withDeadlineOnly(ctx context.Context) (context.Context, context.CancelFunc)
 func callUnary(ctx context.Context, checks pb.CheckServiceClient, call *pb.PipelineCall) (*pb.PipelineAnswer, error) {
 	switch request := call.Request.(type) {
 	case *pb.PipelineCall_CheckAndClaim:
-		out, err := checks.CheckAndClaim(ctx, request.CheckAndClaim)
+		out, err := checks.CheckAndClaim(ctx, request.CheckAndClaim, unpooled)
 		return &pb.PipelineAnswer{Result: &pb.PipelineAnswer_CheckAndClaim{CheckAndClaim: out}}, err
 	case *pb.PipelineCall_Complete:
-		out, err := checks.Complete(ctx, request.Complete)
+		out, err := checks.Complete(ctx, request.Complete, unpooled)
 		return &pb.PipelineAnswer{Result: &pb.PipelineAnswer_Complete{Complete: out}}, err
 	case *pb.PipelineCall_Release:
-		out, err := checks.Release(ctx, request.Release)
+		out, err := checks.Release(ctx, request.Release, unpooled)
 		return &pb.PipelineAnswer{Result: &pb.PipelineAnswer_Release{Release: out}}, err
 	default:
-		out, err := checks.Renew(ctx, call.GetRenew())
+		out, err := checks.Renew(ctx, call.GetRenew(), unpooled)
 		return &pb.PipelineAnswer{Result: &pb.PipelineAnswer_Renew{Renew: out}}, err
 	}
 }
