@@ -33,7 +33,7 @@ func memberConfig(dir string, log *zap.Logger) config.ServerConfig {
 		Name: name, DataDir: dir, Logger: log, NewCluster: true, InitialClusterToken: "etcd-cluster",
 		PeerURLs: peers, InitialPeerURLsMap: types.URLsMap{name: peers}, ClientURLs: types.MustNewURLs([]string{"http://localhost:2379"}),
 		// A lone member's election has no rival, and only delays start-up.
-		TickMs: 20, ElectionTicks: 10, InitialElectionTickAdvance: true, PreVote: true,
+		TickMs: 20, ElectionTicks: 3, InitialElectionTickAdvance: true, PreVote: true,
 		// Onceward enforces the quota itself. etcd's alarm would also stop running claims from
 		// completing, and clearing it takes a defragmentation that blocks everything.
 		QuotaBackendBytes: -1,
