@@ -119,8 +119,8 @@ func tooLarge(limit int64) *refusal.Error {
 	return refusal.New(refusal.RequestTooLarge, fmt.Sprintf("the body is over the limit of %d bytes", limit))
 }
 
-// maxReferenceBytes is the service's limit.
-const maxReferenceBytes = 128
+// MaxReferenceBytes is the longest reference that the service takes. A guard cuts a longer one.
+const MaxReferenceBytes = 128
 
 func (e *Endpoint) describe(ctx context.Context, request Request) *pb.CheckAndClaimRequest {
 	for name, value := range request.Headers {
@@ -137,7 +137,7 @@ func (e *Endpoint) describe(ctx context.Context, request Request) *pb.CheckAndCl
 	check := &pb.CheckAndClaimRequest{
 		Api: e.api, Client: asText(request.Client), Method: request.Method, CheckMethod: !isCheckedMethod(request.Method),
 		Path: pathAsText(request.Path), Headers: request.Headers, Content: &pb.CheckAndClaimRequest_BodyBytes{BodyBytes: request.Body},
-		Key: asText(request.Key), Reference: strings.ToValidUTF8(reference[:min(len(reference), maxReferenceBytes)], ""),
+		Key: asText(request.Key), Reference: strings.ToValidUTF8(reference[:min(len(reference), MaxReferenceBytes)], ""),
 	}
 	if rpc := request.rpc; rpc != nil {
 		check.Api, check.Window, check.ProtoJson = cmp.Or(rpc.api, e.api), rpc.mark.GetWindow(), true

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/onceward/onceward/gen/idempotency/v1"
+	"github.com/onceward/onceward/interceptor"
 	"github.com/onceward/onceward/interceptor/refusal"
 	"github.com/onceward/onceward/server/internal/capacity"
 	"github.com/onceward/onceward/server/internal/claim"
@@ -24,8 +25,6 @@ import (
 	"github.com/onceward/onceward/server/internal/store"
 	"github.com/onceward/onceward/server/internal/telemetry"
 )
-
-const maxReferenceBytes = 128
 
 var decisionNames = map[pb.Decision]string{
 	pb.Decision_DECISION_PROCEED: "proceed", pb.Decision_DECISION_PASS: "pass", pb.Decision_DECISION_REPLAY: "replay",
@@ -186,8 +185,8 @@ func (s *Service) identify(in *pb.CheckAndClaimRequest, p *plan) (err error) {
 	if strings.TrimSpace(in.GetClient()) == "" {
 		return refusal.New(refusal.PolicyMisconfigured, "client is empty; it must name the authenticated caller")
 	}
-	if reference := in.GetReference(); len(reference) > maxReferenceBytes || strings.ContainsFunc(reference, unicode.IsControl) {
-		return refusal.New(refusal.RequestInvalid, fmt.Sprintf("reference must be one line of at most %d bytes", maxReferenceBytes))
+	if reference := in.GetReference(); len(reference) > interceptor.MaxReferenceBytes || strings.ContainsFunc(reference, unicode.IsControl) {
+		return refusal.New(refusal.RequestInvalid, fmt.Sprintf("reference must be one line of at most %d bytes", interceptor.MaxReferenceBytes))
 	}
 	window := compiled.Window
 	if in.Window != nil {
