@@ -47,20 +47,19 @@ func protoElements(wire []byte, message protoreflect.MessageDescriptor) (element
 
 // jsonElements counts the commas outside strings.
 func jsonElements(text []byte) (elements int) {
-	for len(text) > 0 {
-		between, rest, _ := bytes.Cut(text, []byte(`"`))
-		elements, text = elements+bytes.Count(between, []byte(",")), afterString(rest)
+	for i, quoted := 0, false; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"' && quoted:
+			quoted = false
+		case c == '"':
+			// Base64 is skipped in one search. A search for each escaped quote would be slower than this loop.
+			plain, _, _ := bytes.Cut(text[i+1:], []byte(`"`))
+			i, quoted = i+len(bytes.TrimRight(plain, `\`)), true
+		case c == ',' && !quoted:
+			elements++
+		}
 	}
 	return elements
-}
-
-// afterString returns what follows the first quote that is not escaped.
-func afterString(text []byte) []byte {
-	for {
-		inside, rest, _ := bytes.Cut(text, []byte(`"`))
-		if backslashes := len(inside) - len(bytes.TrimRight(inside, `\`)); backslashes%2 == 0 {
-			return rest
-		}
-		text = rest
-	}
 }
