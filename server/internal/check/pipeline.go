@@ -184,11 +184,10 @@ func (p *Pipeline) check(ctx context.Context, caller *access.Caller, in *pb.Chec
 	if in.GetAttemptId() == "" {
 		return refusal.New(refusal.RequestInvalid, "a pipelined check needs an attemptId")
 	}
-	if err := caller.MayCheck(APIID(in.Api)); err != nil {
-		return err
-	}
 	planned := &plan{headerSet: headerSet}
-	out, err := p.checks.check(ctx, in, planned)
+	out, err := permitted(ctx, caller, in, func(ctx context.Context, in *pb.CheckAndClaimRequest) (*pb.CheckAndClaimResponse, error) {
+		return p.checks.check(ctx, in, planned)
+	})
 	if bound := planned.binding.Policy; bound != nil && bound.Rule.Headers().ID != headerSet {
 		read := bound.Rule.Headers()
 		answer.HeaderSet = &pb.HeaderSet{Api: in.Api, Id: read.ID, Names: read.Names}
