@@ -56,7 +56,7 @@ type Monitor struct {
 	// sampled is the latest sample. grown is what this replica added before it began the next one,
 	// and growing what it has added since.
 	sampled, grown, growing shares
-	forecast                Forecast
+	outlook                 projection
 }
 
 // shares are bytes by client.
@@ -117,11 +117,11 @@ func (m *Monitor) shareOf(client Client) float64 {
 	return held / total
 }
 
-// Forecast returns the latest forecast.
+// Forecast goes by the latest sample and the present size, since a store can fill between samples.
 func (m *Monitor) Forecast() Forecast {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.forecast
+	return m.outlook.forecast(m.records.Usage())
 }
 
 // Run samples the store until ctx ends.
@@ -149,11 +149,10 @@ func (m *Monitor) step(ctx context.Context) {
 	if err != nil {
 		return // the old sample stands, and readiness reports an outage
 	}
-	forecast := outlook.forecast(m.records.Usage())
 	m.mu.Lock()
-	m.sampled, m.grown, m.forecast = sampled, shares{}, forecast
+	m.sampled, m.grown, m.outlook = sampled, shares{}, outlook
 	m.mu.Unlock()
-	if forecast.Overflows {
+	if forecast := m.Forecast(); forecast.Overflows {
 		m.warning.Do(func() {
 			m.log.Warn("the store will overflow at the present rate", "fullIn", forecast.FullIn.String(), "advice", forecast.Advice)
 		})

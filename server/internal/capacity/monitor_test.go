@@ -77,3 +77,28 @@ func TestTheForecastFollowsRateAndWindow(t *testing.T) {
 		}
 	}
 }
+
+type gauged struct {
+	store.Records
+	usage store.Usage
+}
+
+func (g *gauged) Usage() store.Usage { return g.usage }
+
+func TestAStoreThatFillsBetweenSamplesIsFullAtOnce(t *testing.T) {
+	records := &gauged{storetest.Embedded(t), store.Usage{QuotaBytes: 1 << 20, RecordOverhead: 1000}}
+	for id := range byte(fewestRecords) {
+		if _, err := records.Swap(t.Context(), store.Key{API: "pay", ID: [16]byte{id}}, store.Entry{}, store.Change{Value: []byte{1}, KeepUntil: time.Now().Add(time.Hour)}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	m := NewMonitor(records, func(store.Key, []byte) Footprint { return Footprint{Left: 24 * time.Hour} }, slog.New(slog.DiscardHandler))
+	m.step(t.Context())
+	if got := m.Forecast(); !got.Overflows || got.FullIn < time.Minute {
+		t.Fatalf("with room left: %+v", got)
+	}
+	records.usage.UsedBytes = records.usage.ClaimBytes()
+	if got := m.Forecast(); !got.Overflows || got.FullIn != 0 {
+		t.Errorf("when full: %+v", got)
+	}
+}
