@@ -47,9 +47,20 @@ func TestOneClientCannotLockTheOthersOut(t *testing.T) {
 		if used := c.storeStatus().UsedBytes; used < quota*3/4 {
 			t.Errorf("a lone client was stopped at %d of %d bytes", used, quota)
 		}
-		testkit.Eventually(t, "the forecast", func() bool { return strings.Contains(c.storeStatus().Advice, "apis/standard") })
-		if full := c.storeStatus().FullTime.AsTime(); time.Until(full) > time.Minute || !strings.Contains(log.String(), "the store will overflow") {
-			t.Errorf("it is full at %v, and the log is:\n%s", full, log.String())
+
+		// etcd's size wavers by a hundredth of this quota, and could fall back to where anyone may
+		// claim. So small clients take it well past that.
+		for n := 0; c.storeStatus().UsedBytes < quota*83/100; {
+			before := c.storeStatus().UsedBytes
+			for range 10 {
+				n++
+				c.completes(c.proceeds(c.post("standard").from(fmt.Sprint("small", n))), binary(reply(200, ""), noise(responseBytes)))
+			}
+			testkit.Eventually(t, "a new measurement", func() bool { return c.storeStatus().UsedBytes > before+quota/200 })
+		}
+		testkit.Eventually(t, "the warning", func() bool { return strings.Contains(log.String(), "the store will overflow") })
+		if status := c.storeStatus(); !strings.Contains(status.Advice, "apis/standard") || time.Until(status.FullTime.AsTime()) > 0 {
+			t.Errorf("the status of a full store is %v", status)
 		}
 
 		// The shares are in the store, not in a replica's memory.
@@ -61,7 +72,9 @@ func TestOneClientCannotLockTheOthersOut(t *testing.T) {
 				c.completes(held, paid)
 			}
 			_, err := c.send(greedy.key("one more"))
-			same(t, strings.HasPrefix(refusalOf(err).cause, "this client holds too much of it"), true)
+			if !strings.HasPrefix(refusalOf(err).cause, "this client holds too much of it") {
+				t.Errorf("at %d of %d bytes, the largest client got %v", c.storeStatus().UsedBytes, quota, err)
+			}
 			c.ok(c.replica.Shutdown(context.Background()))
 		}
 	})
