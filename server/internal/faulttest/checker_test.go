@@ -11,7 +11,8 @@ import (
 	"github.com/anishathalye/porcupine"
 )
 
-const checkTimeout = 2 * time.Minute
+// A rare history takes over a minute, under the race detector on a busy machine.
+const checkTimeout = 5 * time.Minute
 
 // checker asks porcupine for an order of a history's answered calls that the model allows.
 //

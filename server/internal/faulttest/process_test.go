@@ -65,8 +65,12 @@ func (p *process) start() {
 			p.latest.Store(&next)
 		}
 		p.latest.Store(nil)
-		if err := cmd.Wait(); !p.killed.Load() {
-			p.t.Errorf("%s ended by itself: %v\n%s", p.name, err, stderr.Bytes()[max(stderr.Len()-8<<10, 0):])
+		err := cmd.Wait()
+		if !p.killed.Load() {
+			p.t.Errorf("%s ended by itself: %v", p.name, err)
+		}
+		if p.t.Failed() {
+			p.t.Logf("the log of %s ends:\n%s", p.name, stderr.Bytes()[max(stderr.Len()-8<<10, 0):])
 		}
 	}()
 }

@@ -77,15 +77,17 @@ func (tr *trial) inParallel(cancel func(), work func() bool, meanwhile func()) {
 			}
 		})
 	}
-	done := func() bool { return finished.Load() == int64(tr.contests) }
+	stopped := true
 	defer func() {
-		if !done() {
+		if stopped {
 			cancel()
 		}
 		workers.Wait()
 	}()
 	meanwhile()
-	tr.whileAnswering(done)
+	// A worker that is judging its last history needs no more answers, and may take minutes.
+	tr.whileAnswering(func() bool { return finished.Load()+tr.load.judging.Load() == int64(tr.contests) })
+	stopped = false
 }
 
 // whileAnswering waits for as long as the service keeps answering, so a slow machine only

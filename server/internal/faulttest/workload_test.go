@@ -28,6 +28,7 @@ type workload struct {
 	figures *figures
 	started atomic.Uint64
 	answers atomic.Int64
+	judging atomic.Int64
 
 	mu      sync.Mutex
 	toAudit []contest
@@ -80,6 +81,8 @@ func (w *workload) contendOnce() {
 }
 
 func (w *workload) judge(c contest, h history) {
+	w.judging.Add(1)
+	defer w.judging.Add(-1)
 	w.figures.count(h, c.ledger)
 	violations := c.ledger.review(h)
 	switch linearizable(c.ledger.policy, h) {
