@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/server"
+	"github.com/onceward/onceward/server/internal/testkit"
 	"github.com/onceward/onceward/server/servertest"
 )
 
@@ -52,7 +53,7 @@ type replicaProcess struct {
 }
 
 func startReplicaProcess(t *testing.T, etcd string) *replicaProcess {
-	r := &replicaProcess{t: t, address: "127.0.0.1:0", toEtcd: startForwarder(t, etcd)}
+	r := &replicaProcess{t: t, address: testkit.ReservedAddress(t), toEtcd: startForwarder(t, etcd)}
 	r.start()
 	t.Cleanup(func() { r.stop(syscall.SIGKILL) })
 	return r
@@ -71,7 +72,6 @@ func (r *replicaProcess) start() {
 		lines.Scan()
 		r.t.Fatalf("the replica did not start: %s", lines.Text())
 	}
-	r.address = lines.Text()
 }
 
 func (r *replicaProcess) signal(s syscall.Signal) { _ = r.cmd.Process.Signal(s) }

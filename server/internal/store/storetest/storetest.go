@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -23,6 +22,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/onceward/onceward/server/internal/store/etcd"
+	"github.com/onceward/onceward/server/internal/testkit"
 )
 
 // Embedded opens an embedded store that is closed when the test ends.
@@ -65,15 +65,15 @@ type Etcd struct {
 // ONCEWARD_TEST_ETCD names an etcd program.
 func StartEtcd(t testing.TB, adjust ...func(*embed.Config)) *Etcd {
 	t.Helper()
-	cfg := embed.NewConfig()
+	cfg, endpoint := embed.NewConfig(), testkit.ReservedAddress(t)
 	cfg.Dir = t.TempDir()
-	cfg.ListenClientUrls, cfg.ListenPeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}, nil
+	cfg.ListenClientUrls, cfg.ListenPeerUrls = []url.URL{{Scheme: "http", Host: endpoint}}, nil
 	cfg.TickMs, cfg.ElectionMs = 20, 200
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
 	for _, change := range adjust {
 		change(cfg)
 	}
-	e := &Etcd{t: t, cfg: cfg}
+	e := &Etcd{Endpoint: endpoint, t: t, cfg: cfg}
 	cfg.GRPCAdditionalServerOptions = append(cfg.GRPCAdditionalServerOptions, grpc.ChainUnaryInterceptor(e.unlessStopped))
 	t.Cleanup(e.Stop)
 	e.Start()
@@ -100,8 +100,6 @@ func (e *Etcd) Start() {
 		e.t.Fatalf("start etcd: %v", err)
 	}
 	<-member.Server.ReadyNotify()
-	e.Endpoint = member.Clients[0].Addr().(*net.TCPAddr).String()
-	e.cfg.ListenClientUrls[0].Host = e.Endpoint
 	e.stop = func() {
 		e.stopped.Lock()
 		defer e.stopped.Unlock()
@@ -113,10 +111,9 @@ func (e *Etcd) Start() {
 // startProgram passes on the settings that tests adjust, but for TLS.
 func (e *Etcd) startProgram(program string) {
 	e.t.Helper()
-	e.Endpoint = cmp.Or(e.Endpoint, e.freeAddr())
 	clients := "http://" + e.Endpoint
 	child := exec.Command(program, "--data-dir", e.cfg.Dir, "--heartbeat-interval", "20", "--election-timeout", "200",
-		"--listen-client-urls", clients, "--advertise-client-urls", clients, "--listen-peer-urls", "http://"+e.freeAddr(),
+		"--listen-client-urls", clients, "--advertise-client-urls", clients, "--listen-peer-urls", "http://"+testkit.ReservedAddress(e.t),
 		"--auth-token", e.cfg.AuthToken, "--bcrypt-cost", fmt.Sprint(e.cfg.BcryptCost), "--quota-backend-bytes", fmt.Sprint(e.cfg.QuotaBackendBytes))
 	if err := child.Start(); err != nil {
 		e.t.Fatalf("start etcd: %v", err)
@@ -130,15 +127,6 @@ func (e *Etcd) startProgram(program string) {
 		response, err := probe.Get(clients + "/version")
 		return err == nil && response.Body.Close() == nil
 	})
-}
-
-func (e *Etcd) freeAddr() string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		e.t.Fatal(err)
-	}
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 // Stop stops the cluster.
