@@ -46,6 +46,9 @@ var (
 	})
 )
 
+// scratch holds buffers for a response's uncompressed form, which nothing keeps.
+var scratch = sync.Pool{New: func() any { return new([]byte) }}
+
 // IsFinal reports whether a response can have this HTTP status.
 func IsFinal(status int32) bool { return status >= 200 && status <= 599 }
 
@@ -77,17 +80,21 @@ func (p *Packer) Pack(given *pb.Response, binding Binding) ([]byte, error) {
 	if size > p.MaxBytes {
 		return nil, nil
 	}
-	packed, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, 1, size+8*len(kept.Headers)+16), kept)
-	if err != nil {
+	plain := scratch.Get().(*[]byte)
+	defer scratch.Put(plain)
+	var err error
+	if *plain, err = (proto.MarshalOptions{}).MarshalAppend(append((*plain)[:0], 0), kept); err != nil {
 		return nil, refusal.New(refusal.RequestInvalid, "response text is not UTF-8; use bodyBytes and valueBytes")
 	}
-	if len(packed) > p.MaxBytes+maxFraming {
+	if len(*plain) > p.MaxBytes+maxFraming {
 		return nil, nil
 	}
-	if len(packed) >= compressFrom {
-		if compressed := compressor().EncodeAll(packed[1:], []byte{flagCompressed}); len(compressed) < len(packed) {
-			packed = compressed
-		}
+	var packed []byte
+	if len(*plain) >= compressFrom {
+		packed = compressor().EncodeAll((*plain)[1:], []byte{flagCompressed})
+	}
+	if packed == nil || len(packed) >= len(*plain) {
+		packed = append(packed[:0], *plain...)
 	}
 	if keys := p.keyring(); len(keys) > 0 {
 		packed = keys.seal(packed[0]|flagEncrypted, packed[1:], binding)
@@ -105,7 +112,10 @@ func (p *Packer) Unpack(packed []byte, binding Binding) (kept *pb.Response, err 
 		payload, err = p.keyring().open(flags, payload, binding)
 	}
 	if err == nil && flags&flagCompressed != 0 {
-		payload, err = decompressor().DecodeAll(payload, nil)
+		plain := scratch.Get().(*[]byte)
+		defer scratch.Put(plain)
+		*plain, err = decompressor().DecodeAll(payload, (*plain)[:0])
+		payload = *plain
 	}
 	if kept = new(pb.Response); err == nil {
 		err = proto.Unmarshal(payload, kept)

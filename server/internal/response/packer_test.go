@@ -76,6 +76,26 @@ func TestGoldenResponses(t *testing.T) {
 	}
 }
 
+func TestALaterResponseChangesNoEarlierOne(t *testing.T) {
+	p, noise := packerWith(t), make([]byte, 2*compressFrom)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	var given, opened []*pb.Response
+	var packed [][]byte
+	for _, body := range [][]byte{bytes.Repeat([]byte("alice "), 900), noise, []byte("bob"), bytes.Repeat([]byte("carol "), 200), []byte("dave")} {
+		response := &pb.Response{Status: 200, Content: &pb.Response_BodyBytes{BodyBytes: body}}
+		given, packed = append(given, response), append(packed, mustPack(t, p, response))
+	}
+	for _, stored := range packed {
+		kept, _ := p.Unpack(stored, bound)
+		opened = append(opened, kept)
+	}
+	for i := range given {
+		if !proto.Equal(opened[i], given[i]) {
+			t.Errorf("response %d opens as %.40q", i, opened[i].GetBodyBytes())
+		}
+	}
+}
+
 func TestAnEncryptedResponseOpensOnlyWholeAndInItsRecord(t *testing.T) {
 	p := packerWith(t, oldKey)
 	packed := mustPack(t, p, created("paid"))
