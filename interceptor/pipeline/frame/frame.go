@@ -3,6 +3,7 @@
 package frame
 
 import (
+	"bytes"
 	"runtime"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -45,10 +46,15 @@ func (p Part) unlessWithdrawn() []byte {
 func Fill(message proto.Message, first Part, waiting <-chan Part) (parts int) {
 	// Goroutines that are about to add a part get their turn first.
 	runtime.Gosched()
-	encoded := first.unlessWithdrawn()
-	for parts = 1; len(waiting) > 0 && len(encoded) < fullBytes; parts++ {
-		encoded = append(encoded, (<-waiting).unlessWithdrawn()...)
+	taken := append(make([][]byte, 0, 64), first.unlessWithdrawn())
+	for size := len(taken[0]); len(waiting) > 0 && size < fullBytes; {
+		next := (<-waiting).unlessWithdrawn()
+		taken, size = append(taken, next), size+len(next)
+	}
+	encoded := taken[0]
+	if len(taken) > 1 {
+		encoded = bytes.Join(taken, nil)
 	}
 	message.ProtoReflect().SetUnknown(encoded)
-	return parts
+	return len(taken)
 }
