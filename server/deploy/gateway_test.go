@@ -109,15 +109,16 @@ func TestNginxResendsAPaymentThatAReplicaAcceptedAndNeverRead(t *testing.T) {
 }
 
 func TestARollingRestartBehindAGatewayFailsNothingAndRepeatsNothing(t *testing.T) {
-	t.Run("nginx", func(t *testing.T) { rollBehind(t, nginx(t)) })
+	t.Run("nginx", func(t *testing.T) { rollBehind(t, nginx(t), 0) })
 	t.Run("traefik", func(t *testing.T) {
 		rollBehind(t, []string{
 			"traefik", "--global.checkNewVersion=false", "--entryPoints.web.address=:8000", "--providers.file.filename=gateway/traefik.yaml",
-		})
+		}, 2*time.Second)
 	})
 }
 
-func rollBehind(t *testing.T, gateway []string) {
+// rollBehind pauses after each restart for as long as the gateway's recipe asks.
+func rollBehind(t *testing.T, gateway []string, pause time.Duration) {
 	const callers, maxPayments = 8, 100_000
 	backend, store := startBackend(t), "--postgres-url="+storetest.PostgresURL(t)
 	replicas := startFleet(t, gateway, store)
@@ -145,6 +146,7 @@ func rollBehind(t *testing.T, gateway []string) {
 	for host, replica := range replicas {
 		replica.stop(t)
 		startReplica(t, host, store)
+		time.Sleep(pause)
 	}
 	for host := range replicas {
 		testkit.Eventually(t, "payments through the new "+host, func() bool { return t.Failed() || serves(host) })

@@ -17,4 +17,5 @@ http:
           - url: http://127.0.0.2:7402
           - url: http://127.0.0.3:7402
         # A stopping replica fails this, and serves on for --shutdown-delay. So nothing needs a retry.
+        # A restarted one is used only after the next check, so wait 2 s before you stop another.
         healthCheck: {path: /readyz, port: 7401, interval: 1s, timeout: 3s}
